@@ -1,0 +1,37 @@
+"""A JAX Llama 3 that does exact arithmetic inside its forward pass."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mutjax.errors import MutjaxError as MutjaxError
+    from mutjax.inference import LanguageModel as LanguageModel
+    from mutjax.inference import load as load
+    from mutjax.mutation import Calculator as Calculator
+    from mutjax.mutation import Elementwise as Elementwise
+    from mutjax.mutation import Mutation as Mutation
+    from mutjax.mutation import Params as Params
+    from mutjax.mutation import Rule as Rule
+    from mutjax.mutation import init_params as init_params
+    from mutjax.mutation import lane_mask as lane_mask
+    from mutjax.mutation import mutate as mutate
+    from mutjax.mutation import mutate_step as mutate_step
+    from mutjax.mutation import register_rule as register_rule
+
+# Names load on first use, so that `mutjax --help` doesn't wait for JAX.
+_EXPORTS = {
+    "errors": "MutjaxError",
+    "inference": "LanguageModel load",
+    "mutation": "Calculator Elementwise Mutation Params Rule init_params lane_mask mutate mutate_step "
+    "register_rule",
+}
+_MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

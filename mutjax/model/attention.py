@@ -1,0 +1,76 @@
+"""Grouped-query attention within segments."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float, Int
+
+from mutjax.model import rope
+from mutjax.model.cache import Cache, LayerCache
+from mutjax.model.config import LlamaConfig
+from mutjax.model.layers import Linear, WeightSource, contract
+
+
+class Context(NamedTuple):
+    """Where the new tokens stand; the same for every layer. Segment 0 is padding."""
+
+    query_segments: Int[Array, "batch time"]
+    key_segments: Int[Array, "batch keys"]
+    start: Int[Array, ""]  # the slot of the first new token among the keys
+    rotation: rope.Rotation
+
+    @classmethod
+    def of(cls, config: LlamaConfig, segment_ids: Int[Array, "batch time"], cache: Cache | None) -> "Context":
+        start, keys = jnp.zeros((), jnp.int32), segment_ids
+        if cache is not None:
+            start = cache.filled
+            keys = jax.lax.dynamic_update_slice_in_dim(cache.segment_ids, segment_ids, start, 1)
+        slots = jnp.arange(keys.shape[1])
+        segment_starts = jax.lax.cummax(jnp.where(keys != jnp.roll(keys, 1, axis=1), slots, 0), axis=1)
+        positions = jax.lax.dynamic_slice_in_dim(slots - segment_starts, start, segment_ids.shape[1], 1)
+        return cls(segment_ids, keys, start, rope.rotation(config, positions))
+
+
+def reference_attention(
+    queries: Float[Array, "batch time heads dim"], memory: LayerCache, context: Context
+) -> Float[Array, "batch time heads dim"]:
+    batch, time, _, dim = queries.shape
+    _, kv_heads, keys, _ = memory.keys.shape
+    causal = jnp.arange(keys) <= context.start + jnp.arange(time)[:, None]
+    visible = causal & (context.query_segments[:, :, None] == context.key_segments[:, None, :])
+
+    # The heads that share keys become rows of one plain batched product, which XLA's CPU kernels need.
+    rows = queries.reshape(batch, time, kv_heads, -1, dim).swapaxes(1, 2).reshape(batch, kv_heads, -1, dim)
+    scores = contract("bkrd,bksd->bkrs", rows, memory.keys).reshape(batch, kv_heads, time, -1, keys)
+    weights = jax.nn.softmax(jnp.where(visible[:, None, :, None], scores * dim**-0.5, -jnp.inf))
+    weights = weights.astype(queries.dtype).reshape(batch, kv_heads, -1, keys)
+    attended = contract("bkrs,bksd->bkrd", weights, memory.values).astype(queries.dtype)
+    return attended.reshape(batch, kv_heads, time, -1, dim).swapaxes(1, 2).reshape(queries.shape)
+
+
+class Attention(nnx.Module):
+    def __init__(self, config: LlamaConfig, source: WeightSource, name: str) -> None:
+        embed, self.head_dim = config.hidden_size, config.head_dim
+        heads, kv_heads = (
+            config.num_attention_heads * self.head_dim,
+            config.num_key_value_heads * self.head_dim,
+        )
+        self.q_proj = Linear(source, f"{name}.q_proj", heads=heads, embed=embed)
+        self.k_proj = Linear(source, f"{name}.k_proj", kv_heads=kv_heads, embed=embed)
+        self.v_proj = Linear(source, f"{name}.v_proj", kv_heads=kv_heads, embed=embed)
+        self.o_proj = Linear(source, f"{name}.o_proj", embed=embed, heads=heads)
+
+    def __call__(
+        self, x: Float[Array, "batch time embed"], context: Context, cache: LayerCache | None
+    ) -> tuple[Float[Array, "batch time embed"], LayerCache]:
+        queries, keys, values = (
+            project(x).reshape(*x.shape[:2], -1, self.head_dim)
+            for project in (self.q_proj, self.k_proj, self.v_proj)
+        )
+        memory = LayerCache(rope.rotate(keys, context.rotation).swapaxes(1, 2), values.swapaxes(1, 2))
+        if cache is not None:
+            memory = cache.write(memory, context.start)
+        attended = reference_attention(rope.rotate(queries, context.rotation), memory, context)
+        return self.o_proj(attended.reshape(*x.shape[:2], -1)), memory

@@ -1,0 +1,79 @@
+"""The pieces that hold weights. Each declares its name, shape and logical axes once."""
+
+import zlib
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float
+
+
+class WeightSpec(NamedTuple):
+    name: str  # as in a Hugging Face checkpoint
+    shape: tuple[int, ...]
+    axes: tuple[str, ...]  # vocab, embed, heads, kv_heads or mlp
+
+
+# Makes the weight for a spec: from a file, at random, or as an abstract value.
+WeightSource = Callable[[WeightSpec], Array | jax.ShapeDtypeStruct]
+
+
+def random_weights(seed: int = 0, dtype: DTypeLike = jnp.float32, deviation: float = 0.02) -> WeightSource:
+    def make(spec: WeightSpec) -> Array:
+        if len(spec.shape) == 1:
+            return jnp.asarray(np.ones(spec.shape, dtype))
+        rng = np.random.default_rng([seed, zlib.crc32(spec.name.encode())])
+        return jnp.asarray((deviation * rng.standard_normal(spec.shape, np.float32)).astype(dtype))
+
+    return make
+
+
+def _declare(source: WeightSource, name: str, **sizes: int) -> nnx.Param:
+    spec = WeightSpec(f"{name}.weight", tuple(sizes.values()), tuple(sizes))
+    return nnx.Param(source(spec), spec=spec)
+
+
+def contract(subscripts: str, a: Array, b: Array) -> Array:
+    """A matrix product summed in float32, for `a` of shape [..., rows, inner]."""
+    precision = "highest" if a.dtype == jnp.float32 else None  # or GPU and TPU would drop bits
+
+    def product(a: Array, b: Array) -> Array:
+        return jnp.einsum(
+            subscripts, a, b.astype(a.dtype), precision=precision, preferred_element_type=jnp.float32
+        )
+
+    def doubled(a: Array, b: Array) -> Array:
+        return product(jnp.concatenate([a, jnp.zeros_like(a)], axis=-2), b)[..., :1, :]
+
+    if a.dtype == jnp.bfloat16 and a.shape[-2] == 1:
+        # XLA's CPU kernel for bfloat16 takes two rows or more; one row is 30 times slower.
+        return jax.lax.platform_dependent(a, b, cpu=doubled, default=product)
+    return product(a, b)
+
+
+class Linear(nnx.Module):
+    """A matrix stored as in Hugging Face, outputs first: `Linear(source, name, mlp=8192, embed=2048)`."""
+
+    def __init__(self, source: WeightSource, name: str, **sizes: int) -> None:
+        self.weight = _declare(source, name, **sizes)
+
+    def __call__(
+        self, x: Float[Array, "... inputs"], dtype: DTypeLike | None = None
+    ) -> Float[Array, "... outputs"]:
+        y = contract("ri,oi->ro", x.reshape(-1, x.shape[-1]), self.weight[...])
+        return y.reshape(*x.shape[:-1], -1).astype(dtype or x.dtype)
+
+
+class RMSNorm(nnx.Module):
+    def __init__(self, source: WeightSource, name: str, size: int, epsilon: float) -> None:
+        self.weight = _declare(source, name, embed=size)
+        self.epsilon = epsilon
+
+    def __call__(self, x: Float[Array, "... embed"]) -> Float[Array, "... embed"]:
+        wide = x.astype(jnp.float32)
+        normed = wide * jax.lax.rsqrt(jnp.mean(wide**2, axis=-1, keepdims=True) + self.epsilon)
+        return (normed * self.weight[...]).astype(x.dtype)

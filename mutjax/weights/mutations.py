@@ -1,0 +1,124 @@
+"""Mutation files: `mutation.safetensors` for the arrays and `mutation.json` for the rest."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from safetensors.numpy import save
+
+from mutjax.errors import MutjaxError
+from mutjax.mutation import Mutation, Params, Site, rule_class
+from mutjax.weights.huggingface import open_safetensors, read_json
+
+FORMAT_VERSION = 1
+DESCRIPTION_FILE = "mutation.json"
+ARRAYS_FILE = "mutation.safetensors"
+PRETRAINED = Path(__file__).parents[1] / "pretrained"
+
+_SAMPLED_ROWS = 4
+
+
+def fingerprint(weights: Mapping[str, Any]) -> str:
+    """A hash of each matrix's first rows, rounded to bfloat16 so that the load dtype doesn't matter."""
+    digest = hashlib.sha256()
+    for name, weight in sorted(weights.items()):
+        if len(weight.shape) == 2:
+            digest.update(f"{name}{tuple(weight.shape)}".encode())
+            digest.update(_first_rows(weight).astype(jnp.bfloat16).tobytes())
+    return digest.hexdigest()[:32]
+
+
+def _first_rows(weight: Any) -> np.ndarray:
+    return np.asarray(weight[:_SAMPLED_ROWS])
+
+
+def save_mutation(folder: Path, mutation: Mutation, *, base_model: str, base_fingerprint: str) -> None:
+    """Write the two files, the description last: a folder that has it has a whole mutation."""
+    arrays = {
+        f"{index}.{name}": _narrowest(np.ascontiguousarray(array))
+        for index, site in enumerate(mutation.sites)
+        for name, array in {"mask": site.mask, **vars(site.params)}.items()
+        if isinstance(array, jax.Array | np.ndarray)
+    }
+    description = {
+        "format_version": FORMAT_VERSION,
+        "base_model": base_model,
+        "fingerprint": base_fingerprint,
+        "layers": [site.layers for site in mutation.sites],
+        "straight_through": mutation.sites[0].params.straight_through,
+        "rule": mutation.rule.name,
+        "rule_settings": dataclasses.asdict(mutation.rule),  # type: ignore[call-overload]
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    _write_whole(folder / ARRAYS_FILE, save(arrays))
+    _write_whole(folder / DESCRIPTION_FILE, json.dumps(description, indent=1).encode() + b"\n")
+
+
+def _narrowest(array: np.ndarray) -> np.ndarray:
+    """Half the bytes where that loses nothing."""
+    if array.dtype != np.float32:
+        return array
+    with np.errstate(over="ignore"):
+        half = array.astype(np.float16)
+    return half if np.array_equal(half, array) else array
+
+
+def _write_whole(path: Path, content: bytes) -> None:
+    partial = path.with_name(f"{path.name}.partial")
+    partial.write_bytes(content)
+    partial.replace(path)
+
+
+def has_mutation(folder: Path) -> bool:
+    return (folder / DESCRIPTION_FILE).exists()
+
+
+def load_mutation(folder: Path, base_fingerprint: str) -> Mutation:
+    description = read_json(folder / DESCRIPTION_FILE)
+    try:
+        if (version := description["format_version"]) > FORMAT_VERSION:
+            raise MutjaxError(f"the mutation in {folder} has format {version}, from a newer mutjax: upgrade")
+        if description["fingerprint"] != base_fingerprint:
+            raise MutjaxError(
+                f"the mutation in {folder} was made for other weights ({description['base_model']}): "
+                "load that model, or fit one for this model with `mutjax train`"
+            )
+        return _build(description, open_safetensors(folder / ARRAYS_FILE))
+    except MutjaxError:
+        raise
+    except (KeyError, TypeError, ValueError) as error:
+        raise MutjaxError(f"can't read the mutation in {folder}: {error}") from error
+
+
+def _build(description: dict[str, Any], file: Any) -> Mutation:
+    settings = {name: _hashable(value) for name, value in description["rule_settings"].items()}
+    rule = rule_class(description["rule"])(**settings)
+    sites = []
+    for index, layers in enumerate(description["layers"]):
+        names = [name for name in file.keys() if name.startswith(f"{index}.")]  # noqa: SIM118
+        arrays = {name.partition(".")[2]: file.get_tensor(name) for name in names}
+        mask = jax.device_put(arrays.pop("mask"))
+        weights = {name: jax.device_put(array.astype(np.float32)) for name, array in arrays.items()}
+        params = Params(rule, **weights, straight_through=description["straight_through"])
+        sites.append(Site(tuple(layers), mask, params))
+    return Mutation(tuple(sites))
+
+
+def _hashable(value: Any) -> Any:
+    return tuple(map(_hashable, value)) if isinstance(value, list) else value
+
+
+def find_mutation(model_folder: Path, base_fingerprint: str) -> Path | None:
+    """The folder's own mutation, or else the one shipped for these weights."""
+    if has_mutation(model_folder):
+        return model_folder
+    for path in sorted(PRETRAINED.glob(f"*/{DESCRIPTION_FILE}")):
+        if read_json(path)["fingerprint"] == base_fingerprint:
+            return path.parent
+    return None
