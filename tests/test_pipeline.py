@@ -1,0 +1,141 @@
+from dataclasses import dataclass
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import mutjax
+from mutjax import Elementwise, Mutation, MutjaxError, init_params, lane_mask, mutate
+from mutjax.mutation.elementwise import LIMIT, OPERATIONS
+from mutjax.weights.huggingface import Checkpoint, load_llama
+from mutjax.weights.mutations import fingerprint, load_mutation, save_mutation
+
+LANES, HIDDEN = 4 * len(OPERATIONS), 96
+KEY = jax.random.key(0)
+MASK = lane_mask(HIDDEN, np.random.default_rng(0).permutation(HIDDEN)[:LANES])
+Z = 3 * np.random.default_rng(1).standard_normal((2, 5, HIDDEN), np.float32)
+
+
+def paper_rule(y):
+    """R on one token, in plain Python."""
+    pairs = [
+        lambda a, b: a + b,
+        lambda a, b: a - b,
+        lambda a, b: a * b,
+        lambda a, b: a / b if b else 0,
+        lambda a, b: abs(a) ** b,
+        lambda a, b: a % b if b else 0,
+        lambda a, b: round(a) ^ round(b),
+        lambda a, b: round(a) & round(b),
+        lambda a, b: round(a) | round(b),
+        lambda a, b: ~round(a),
+        lambda a, b: round(a) << min(max(round(b), 0), 15),
+        lambda a, b: round(a) >> min(max(round(b), 0), 15),
+    ]
+    groups = iter(y.reshape(-1, 4))
+    out = [[op(g[i], g[(i + 1) % 4]) for i in range(4)] for op, g in zip(pairs, groups, strict=False)]
+    out += [[op(next(groups))] * 4 for op in (np.sum, np.mean, np.var, np.min, np.max)]
+    matrix = next(groups).reshape(2, 2)
+    return np.clip(np.concatenate([*out, (matrix @ matrix).ravel()]), -LIMIT, LIMIT)
+
+
+def test_elementwise_matches_the_papers_equations():
+    params = init_params(KEY, Elementwise(), LANES)
+    params = params.replace(b_pre=jnp.linspace(-1, 1, LANES), b_post=jnp.linspace(1, -1, LANES))
+    params = params.replace(w_post=params.w_post / 50)  # keeps the sigmoid out of saturation
+    w_pre, b_pre, w_post, b_post = (np.asarray(w, np.float64) for w in jax.tree.leaves(params))
+    mask, expected = np.asarray(MASK), Z.astype(np.float64)
+    for z in expected.reshape(-1, HIDDEN):
+        y1 = w_pre @ z[mask] + b_pre
+        y2 = paper_rule(y1)
+        y3 = w_post @ y2 + b_post
+        z[mask] = 1 / (1 + np.exp(-y3))
+    np.testing.assert_allclose(jax.jit(mutate)(Z, MASK, params), expected, atol=1e-4)
+
+
+def test_elementwise_stays_finite_on_extreme_inputs():
+    extremes = np.array([0, -0.0, 1, -1, 1e-45, -1e-37, 1e-37, 31, 2**31, -(2**31), 3e38, -3e38], np.float32)
+    z = np.random.default_rng(0).choice(extremes, (4, 500, HIDDEN))
+    params = init_params(KEY, Elementwise(), LANES)
+    run = jax.jit(mutate)
+    assert np.isfinite(run(z, MASK, params)).all()
+    assert np.isfinite(run(z, MASK, params.replace(w_pre=jnp.eye(LANES)))).all()
+
+
+@pytest.mark.parametrize("straight_through", [False, True])
+def test_no_gradient_crosses_the_rule_unless_asked(straight_through):
+    params = init_params(KEY, Elementwise(), LANES, straight_through=straight_through)
+    dz, grads = jax.jit(jax.grad(lambda z, p: mutate(z, MASK, p).sum(), (0, 1)))(Z, params)
+    assert grads.w_post.any()
+    assert grads.w_pre.any() == dz[..., MASK].any() == straight_through
+    assert (dz[..., ~MASK] == 1).all()
+
+
+def test_mutate_maps_over_a_further_axis():
+    params = init_params(KEY, Elementwise(), LANES)
+    mapped = jax.jit(jax.vmap(mutate, (0, None, None)))(Z[:, None], MASK, params)
+    np.testing.assert_allclose(mapped[:, 0], jax.jit(mutate)(Z, MASK, params), atol=1e-4)
+
+
+def test_a_mask_of_the_wrong_size_never_passes_for_right():
+    params = init_params(KEY, Elementwise(), LANES)
+    with pytest.raises(ValueError, match="selects 8 lanes"):
+        mutate(Z, lane_mask(HIDDEN, 8), params)
+    for lanes in (8, LANES + 4):
+        assert np.isnan(jax.jit(mutate)(Z, lane_mask(HIDDEN, lanes), params)).any()
+
+
+@mutjax.register_rule
+@dataclass(frozen=True)
+class Clamp:
+    name: ClassVar[str] = "clamp"
+    replaces: ClassVar[bool] = False
+    bounds: tuple[float, float] = (-1, 1)
+
+    def widths(self, lanes):
+        return 3, 3
+
+    def init_state(self, batch):
+        return ()
+
+    def __call__(self, reading, state, segment_ids):
+        return jnp.clip(reading, *self.bounds), state, None
+
+
+def test_a_rule_that_adds_starts_as_the_identity():
+    assert isinstance(Clamp(), mutjax.Rule)
+    np.testing.assert_array_equal(mutate(Z, MASK, init_params(KEY, Clamp(), LANES)), Z)
+
+
+@pytest.mark.parametrize("rule", [Elementwise(("add", "xor")), Clamp((0, 2))], ids=lambda rule: rule.name)
+def test_a_mutation_is_stored_whole_and_only_for_its_weights(tmp_path, rule):
+    mutation = Mutation.create(KEY, rule, layers=[0, 1], hidden=HIDDEN, lanes=8)
+    mutation = jax.tree.map(lambda x: np.asarray(x).T.copy().T, mutation)  # not contiguous
+    save_mutation(tmp_path, mutation, base_model="tiny", base_fingerprint="abc")
+    jax.tree.map(np.testing.assert_array_equal, load_mutation(tmp_path, "abc"), mutation)
+    with pytest.raises(MutjaxError, match=r"other weights \(tiny\)"):
+        load_mutation(tmp_path, "abd")
+
+    description = tmp_path / "mutation.json"
+    description.write_text(description.read_text().replace('"format_version": 1', '"format_version": 2'))
+    with pytest.raises(MutjaxError, match="newer mutjax"):
+        load_mutation(tmp_path, "abc")
+
+
+def test_the_fingerprint_ignores_dtype_but_not_weights(tiny_folder):
+    weights = load_llama(tiny_folder).weights()
+    checkpoint = Checkpoint(tiny_folder)
+    assert fingerprint(weights) == fingerprint(load_llama(tiny_folder, jnp.bfloat16).weights())
+    assert fingerprint(weights) == fingerprint({name: checkpoint.read(name) for name in weights})
+    name = "model.layers.1.self_attn.v_proj.weight"
+    assert fingerprint(weights) != fingerprint(weights | {name: weights[name] * 1.01})
+
+
+def test_only_the_chosen_layers_are_mutated(tiny_folder):
+    model, tokens = load_llama(tiny_folder), np.arange(8)[None]
+    run = jax.jit(lambda mutation: model(tokens, mutation=mutation))
+    plain, mutated = run(None), run(Mutation.create(KEY, Elementwise(), layers=[1], hidden=HIDDEN, lanes=8))
+    np.testing.assert_array_equal(mutated.activations[1], plain.activations[1])
+    assert not np.allclose(mutated.hidden, plain.hidden)
