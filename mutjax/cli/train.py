@@ -1,0 +1,25 @@
+"""`mutjax train`."""
+
+from typing import Annotated
+
+import typer
+
+
+def train(
+    arguments: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[CONFIG] [KEY=VALUE]...",
+            help="A YAML file or a recipe's name, then settings such as output=runs/first train.steps=100.",
+        ),
+    ] = None,
+) -> None:
+    """Fine-tune a model on data.path or, given no data, fit a calculator to it. The same command resumes."""
+    from mutjax.training.config import RunConfig
+    from mutjax.training.config_files import load_config
+
+    config = load_config(RunConfig, arguments or [])
+    if config.fits_calculator:
+        from mutjax.workflows.fit import fit_calculator
+
+        fit_calculator(config)

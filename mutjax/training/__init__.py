@@ -1,0 +1,1 @@
+"""Training by gradient: configs, losses, the step, checkpoints and the loop."""

@@ -1,0 +1,137 @@
+"""Every setting of `mutjax train`, with its default."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from mutjax.training.config_files import Section, Several
+from mutjax.training.fit_config import FitConfig
+
+
+def _require_local(path: Any) -> Any:
+    if path == "" or "://" in str(path):
+        raise ValueError(f"{str(path)!r} isn't a folder's path: give one on a local or mounted disk")
+    return path
+
+
+Folder = Annotated[Path, BeforeValidator(_require_local), AfterValidator(Path.expanduser)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Projection = Literal["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
+
+
+class DataConfig(Section):
+    path: str | None = None  # a JSON Lines, JSON, CSV or Parquet file, or a hub id
+    sets: Several[Literal["gsm8k", "mawps", "aqua"]] = ()  # public training sets, beside or in place of it
+    dir: Folder | None = None  # where the public files are; without it they are downloaded
+    validation: str | None = None  # like `path`; without it, rows are held out of the training data
+    holdout: NonNegativeInt = 256  # how many, though never more than one row in twenty
+    length: Annotated[int, Field(ge=2)] = 512  # tokens in a row of the batch
+    pack: bool = True
+
+
+class TrainConfig(Section):
+    weights: Literal["lora", "all", "frozen"] = "lora"  # frozen: the mutation alone trains
+    steps: PositiveInt | None = None  # by default, as many as `epochs` take
+    epochs: PositiveFloat = 1
+    batch_size: PositiveInt = 8  # rows in one step, over all devices and microbatches
+    microbatches: PositiveInt = 1
+    lr: PositiveFloat | None = None  # by default 2e-4 for LoRA and 1e-5 for all weights
+    schedule: Literal["cosine", "linear", "constant"] = "cosine"
+    warmup: Share = 0.03  # of the steps
+    betas: tuple[Share, Share] = (0.9, 0.95)
+    weight_decay: NonNegativeFloat = 0.0  # on matrices, not on norms or the mutation
+    clip: PositiveFloat = 1.0
+    dtype: Literal["auto", "float32", "bfloat16"] = "auto"  # of the computation; auto: float32 on CPU only
+    attention: Literal["auto", "reference"] = "auto"  # auto: cuDNN on GPU, splash on TPU
+    remat: bool = True
+    loss_chunk: PositiveInt = 128  # positions whose logits exist at once
+    validate_every: PositiveInt = 100
+    save_every: PositiveInt = 100
+    keep: PositiveInt = 2  # newest checkpoints
+
+    @property
+    def peak_lr(self) -> float:
+        return self.lr or (1e-5 if self.weights == "all" else 2e-4)
+
+
+class LoraConfig(Section):
+    rank: PositiveInt = 16
+    alpha: PositiveFloat = 32
+    targets: Annotated[Several[Projection], Field(min_length=1)] = Projection.__args__  # type: ignore[attr-defined]
+
+
+class MutationConfig(Section):
+    """A mutation trains whenever there is one."""
+
+    start: str | None = None  # none; auto or a folder, for a fitted one; a rule's name, for a new one
+    layers: Annotated[Several[int], Field(min_length=1)] = (-1,)  # of a new one; negative counts from the end
+    lanes: PositiveInt = 64  # of a new one
+    straight_through: bool = False  # of a new one
+    lr: PositiveFloat = 1e-4
+    key_loss: NonNegativeFloat = 1.0  # weight of the cross-entropy on the calculator's keys
+
+
+class MeshConfig(Section):
+    data: PositiveInt = 1
+    fsdp: PositiveInt | None = None  # by default, every device that the other two leave
+    tensor: PositiveInt = 1
+
+
+class ClusterConfig(Section):
+    """Arguments of `jax.distributed.initialize`, for a run on several hosts."""
+
+    detect: bool = False  # let JAX find the other three, as it can under Slurm and on a TPU pod
+    coordinator: str | None = None  # HOST:PORT of process 0
+    processes: PositiveInt | None = None
+    process: NonNegativeInt | None = None
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        given = [value is not None for value in (self.coordinator, self.processes, self.process)]
+        if any(given) and not all(given) and not self.detect:
+            raise ValueError("set cluster.coordinator, cluster.processes and cluster.process together")
+        if self.processes and (self.process or 0) >= self.processes:
+            raise ValueError("cluster.process counts from 0, so it must be below cluster.processes")
+        return self
+
+
+class RunConfig(Section):
+    model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    output: Folder
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    data: DataConfig = DataConfig()
+    train: TrainConfig = TrainConfig()
+    lora: LoraConfig = LoraConfig()
+    mutation: MutationConfig = MutationConfig()
+    mesh: MeshConfig = MeshConfig()
+    cluster: ClusterConfig = ClusterConfig()
+    fit: FitConfig = FitConfig()
+
+    @property
+    def fits_calculator(self) -> bool:
+        """With no data to train on, the run fits a calculator to the frozen model."""
+        return not (self.data.path or self.data.sets)
+
+    @model_validator(mode="after")
+    def _has_something_to_do(self) -> Self:
+        chosen = self.train.model_fields_set
+        if self.fits_calculator:
+            if "weights" in chosen or self.lora.model_fields_set or self.mutation.model_fields_set:
+                raise ValueError("there is nothing to train on: add data.path=FILE or data.sets=gsm8k")
+        elif self.fit.model_fields_set:
+            raise ValueError("fit.* is for fitting a calculator, which takes no data.path or data.sets")
+        elif self.train.weights == "frozen" and self.mutation.start in (None, "none"):
+            raise ValueError("with train.weights=frozen only a mutation can train: set mutation.start")
+        elif self.train.weights == "frozen" and "lr" in chosen:
+            raise ValueError("with train.weights=frozen, train.lr has no effect: set mutation.lr")
+        return self

@@ -1,0 +1,36 @@
+"""The few things that the processes of one run must agree on."""
+
+from collections.abc import Callable
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+from mutjax.errors import MutjaxError
+from mutjax.training.config import ClusterConfig
+
+
+def join(cluster: ClusterConfig) -> None:
+    """Connect to the other hosts, if there are any. Must come before any other use of JAX."""
+    if (cluster.detect or cluster.coordinator) and not jax.distributed.is_initialized():
+        jax.distributed.initialize(cluster.coordinator, cluster.processes, cluster.process)
+
+
+def is_leader() -> bool:
+    return jax.process_index() == 0
+
+
+def on_any_host(flag: bool) -> bool:
+    return bool(multihost_utils.process_allgather(np.array(flag)).any()) if jax.process_count() > 1 else flag
+
+
+def leader_does(action: Callable[[], object]) -> None:
+    """The first process acts while the others wait. If it fails, they all do."""
+    try:
+        if is_leader():
+            action()
+    except Exception:
+        on_any_host(True)
+        raise
+    if on_any_host(False):
+        raise MutjaxError("process 0 stopped the run: see its message")

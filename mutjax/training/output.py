@@ -1,0 +1,103 @@
+"""A run's claim on its output folder."""
+
+import fcntl
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from mutjax.errors import MutjaxError
+from mutjax.training import hosts
+from mutjax.training.config import RunConfig
+from mutjax.weights import runs
+
+_LOCK_FILE = ".lock"
+# Where things are and how the work is laid out may change between the sittings of one run.
+_FREE_KEYS = (
+    *("model", "output", "mesh.", "cluster.", "data.dir", "data.path", "data.validation"),
+    *("train.microbatches", "train.attention", "train.remat", "train.loss_chunk"),
+    *("train.validate_every", "train.save_every", "train.keep"),
+)
+_FREE_IN_TRAINING = ("train.steps", "train.epochs", "fit.")
+
+
+@contextmanager
+def claim_output(
+    config: RunConfig, model_folder: Path, model_fingerprint: str, contents: Mapping[str, str] | None = None
+) -> Iterator[Path]:
+    """Hold `config.output` for this run: a new folder, or one that the same run left.
+
+    The model counts by its weights, and whatever `contents` names by the hash given there, so files may move.
+    The folder gets the model's tokenizer, and `mutjax.load` opens it once it has a checkpoint or a mutation.
+    """
+    folder, model = config.output, Path(config.model).expanduser()
+    record = {
+        "model": str(model.resolve()) if model.is_dir() else config.model,
+        "contents": {"model": model_fingerprint, **(contents or {})},
+        "settings": _settings(config),
+    }
+
+    with ExitStack() as held:
+
+        def claim() -> None:
+            _require_ours(folder)
+            folder.mkdir(parents=True, exist_ok=True)
+            try:  # The system lifts this lock when the process ends, however it ends.
+                fcntl.flock(
+                    held.enter_context((folder / _LOCK_FILE).open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB
+                )
+            except BlockingIOError as error:
+                raise MutjaxError(
+                    f"{folder} is in use by a run that is still going: stop it, or choose another output"
+                ) from error
+            results = [path for path in folder.iterdir() if not _is_bookkeeping(path)]
+            if results:
+                _require_same_run(folder, record)
+            runs.write_versioned(folder / runs.RUN_FILE, record)
+            if not results:
+                for stale in filter(runs.is_description, folder.iterdir()):
+                    stale.unlink()
+                runs.copy_description(model_folder, folder)
+
+        hosts.leader_does(claim)
+        yield folder
+
+
+def _settings(config: RunConfig) -> dict[str, Any]:
+    flat = {}
+    for name, value in config.model_dump(mode="json").items():
+        flat |= {f"{name}.{key}": v for key, v in value.items()} if isinstance(value, dict) else {name: value}
+    free = _FREE_KEYS if config.fits_calculator else _FREE_KEYS + _FREE_IN_TRAINING
+    return {key: value for key, value in flat.items() if not key.startswith(free)}
+
+
+def _require_ours(folder: Path) -> None:
+    if folder.is_file():
+        raise MutjaxError(f"{folder} is a file: choose a new folder as the output")
+    if (folder / runs.RUN_FILE).exists():
+        runs.read_versioned(folder / runs.RUN_FILE)
+    elif any(path.name not in (_LOCK_FILE, "run.partial") for path in folder.glob("*")):
+        raise MutjaxError(f"{folder} already holds other files: choose a new or empty folder as the output")
+
+
+def _is_bookkeeping(path: Path) -> bool:
+    return path.name in (_LOCK_FILE, runs.RUN_FILE, "run.partial") or runs.is_description(path)
+
+
+def _require_same_run(folder: Path, new: dict[str, Any]) -> None:
+    old = runs.read_versioned(folder / runs.RUN_FILE)
+    changes = [
+        f"{key} was {value}, now {new['settings'][key]}"
+        for key, value in old["settings"].items()
+        if new["settings"].get(key, value) != value
+    ]
+    changes += [
+        f"the {name} has changed" + (f" from {old['model']}" if name == "model" else "")
+        for name in old["contents"] | new["contents"]
+        if old["contents"].get(name) != new["contents"].get(name)
+    ]
+    if changes:
+        raise MutjaxError(
+            f"{folder} belongs to another run ({'; '.join(changes)}): "
+            "restore that to resume it, or choose another output"
+        )
