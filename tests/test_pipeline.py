@@ -9,7 +9,7 @@ import pytest
 import mutjax
 from mutjax import Elementwise, Mutation, MutjaxError, init_params, lane_mask, mutate
 from mutjax.mutation.elementwise import LIMIT, OPERATIONS
-from mutjax.weights.huggingface import Checkpoint, load_llama
+from mutjax.weights.huggingface import load_llama, read_tensors
 from mutjax.weights.mutations import fingerprint, load_mutation, save_mutation
 
 LANES, HIDDEN = 4 * len(OPERATIONS), 96
@@ -126,9 +126,8 @@ def test_a_mutation_is_stored_whole_and_only_for_its_weights(tmp_path, rule):
 
 def test_the_fingerprint_ignores_dtype_but_not_weights(tiny_folder):
     weights = load_llama(tiny_folder).weights()
-    checkpoint = Checkpoint(tiny_folder)
     assert fingerprint(weights) == fingerprint(load_llama(tiny_folder, jnp.bfloat16).weights())
-    assert fingerprint(weights) == fingerprint({name: checkpoint.read(name) for name in weights})
+    assert fingerprint(weights) == fingerprint(read_tensors(tiny_folder))
     name = "model.layers.1.self_attn.v_proj.weight"
     assert fingerprint(weights) != fingerprint(weights | {name: weights[name] * 1.01})
 

@@ -1,28 +1,38 @@
 """Grouped-query attention within segments."""
 
-from typing import NamedTuple
-
 import jax
 import jax.numpy as jnp
-from flax import nnx
+from flax import nnx, struct
 from jaxtyping import Array, Float, Int
 
 from mutjax.model import rope
 from mutjax.model.cache import Cache, LayerCache
 from mutjax.model.config import LlamaConfig
+from mutjax.model.kernels import TILE, Kernel, fused_attention
 from mutjax.model.layers import Linear, WeightSource, contract
+from mutjax.model.sharding import AnyMesh, constrain
 
 
-class Context(NamedTuple):
+@struct.dataclass
+class Context:
     """Where the new tokens stand; the same for every layer. Segment 0 is padding."""
 
     query_segments: Int[Array, "batch time"]
     key_segments: Int[Array, "batch keys"]
     start: Int[Array, ""]  # the slot of the first new token among the keys
     rotation: rope.Rotation
+    mesh: AnyMesh | None = struct.field(pytree_node=False)
+    kernel: Kernel = struct.field(pytree_node=False)
 
     @classmethod
-    def of(cls, config: LlamaConfig, segment_ids: Int[Array, "batch time"], cache: Cache | None) -> "Context":
+    def of(
+        cls,
+        config: LlamaConfig,
+        segment_ids: Int[Array, "batch time"],
+        cache: Cache | None,
+        mesh: AnyMesh | None = None,
+        kernel: Kernel = "reference",
+    ) -> "Context":
         start, keys = jnp.zeros((), jnp.int32), segment_ids
         if cache is not None:
             start = cache.filled
@@ -30,7 +40,9 @@ class Context(NamedTuple):
         slots = jnp.arange(keys.shape[1])
         segment_starts = jax.lax.cummax(jnp.where(keys != jnp.roll(keys, 1, axis=1), slots, 0), axis=1)
         positions = jax.lax.dynamic_slice_in_dim(slots - segment_starts, start, segment_ids.shape[1], 1)
-        return cls(segment_ids, keys, start, rope.rotation(config, positions))
+        if cache is not None or segment_ids.shape[1] % TILE:
+            kernel = "reference"
+        return cls(segment_ids, keys, start, rope.rotation(config, positions), mesh, kernel)
 
 
 def reference_attention(
@@ -50,6 +62,13 @@ def reference_attention(
     return attended.reshape(batch, kv_heads, time, -1, dim).swapaxes(1, 2).reshape(queries.shape)
 
 
+def _attend(queries: Array, memory: LayerCache, context: Context) -> Array:
+    if context.kernel == "reference":
+        return reference_attention(queries, memory, context)
+    inputs = (queries.swapaxes(1, 2), memory.keys, memory.values, context.query_segments)
+    return fused_attention(context.kernel, context.mesh, *inputs).swapaxes(1, 2)
+
+
 class Attention(nnx.Module):
     def __init__(self, config: LlamaConfig, source: WeightSource, name: str) -> None:
         embed, self.head_dim = config.hidden_size, config.head_dim
@@ -66,11 +85,12 @@ class Attention(nnx.Module):
         self, x: Float[Array, "batch time embed"], context: Context, cache: LayerCache | None
     ) -> tuple[Float[Array, "batch time embed"], LayerCache]:
         queries, keys, values = (
-            project(x).reshape(*x.shape[:2], -1, self.head_dim)
+            constrain(context.mesh, project(x), None, "tensor").reshape(*x.shape[:2], -1, self.head_dim)
             for project in (self.q_proj, self.k_proj, self.v_proj)
         )
         memory = LayerCache(rope.rotate(keys, context.rotation).swapaxes(1, 2), values.swapaxes(1, 2))
         if cache is not None:
             memory = cache.write(memory, context.start)
-        attended = reference_attention(rope.rotate(queries, context.rotation), memory, context)
+            memory = LayerCache(*(constrain(context.mesh, part, "tensor") for part in memory))
+        attended = _attend(rope.rotate(queries, context.rotation), memory, context)
         return self.o_proj(attended.reshape(*x.shape[:2], -1)), memory

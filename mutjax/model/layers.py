@@ -32,6 +32,10 @@ def random_weights(seed: int = 0, dtype: DTypeLike = jnp.float32, deviation: flo
     return make
 
 
+def abstract_weights(spec: WeightSpec) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(spec.shape, jnp.float32)
+
+
 def _declare(source: WeightSource, name: str, **sizes: int) -> nnx.Param:
     spec = WeightSpec(f"{name}.weight", tuple(sizes.values()), tuple(sizes))
     return nnx.Param(source(spec), spec=spec)
@@ -55,16 +59,45 @@ def contract(subscripts: str, a: Array, b: Array) -> Array:
     return product(a, b)
 
 
+@jax.custom_vjp
+def _project(x: Float[Array, "rows inputs"], weight: Float[Array, "outputs inputs"]) -> Array:
+    return contract("ri,oi->ro", x, weight)
+
+
+def _project_backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
+    """Left to JAX, the float32 gradient would make both products float32, at half the speed or less."""
+    x, weight = saved
+    gradient = gradient.astype(x.dtype)
+    return (
+        contract("ro,oi->ri", gradient, weight).astype(x.dtype),
+        contract("or,ri->oi", gradient.T, x).astype(weight.dtype),
+    )
+
+
+_project.defvjp(lambda x, weight: (_project(x, weight), (x, weight)), _project_backward)
+
+
+class Adapter(NamedTuple):
+    """LoRA: the matrix acts as `weight + up @ down`."""
+
+    down: Float[Array, "rank inputs"]
+    up: Float[Array, "outputs rank"]
+
+
 class Linear(nnx.Module):
     """A matrix stored as in Hugging Face, outputs first: `Linear(source, name, mlp=8192, embed=2048)`."""
 
     def __init__(self, source: WeightSource, name: str, **sizes: int) -> None:
         self.weight = _declare(source, name, **sizes)
+        self.adapter: Adapter | None = None
 
     def __call__(
         self, x: Float[Array, "... inputs"], dtype: DTypeLike | None = None
     ) -> Float[Array, "... outputs"]:
-        y = contract("ri,oi->ro", x.reshape(-1, x.shape[-1]), self.weight[...])
+        rows = x.reshape(-1, x.shape[-1])
+        y = _project(rows, self.weight[...])
+        if self.adapter is not None:
+            y += _project(_project(rows, self.adapter.down).astype(x.dtype), self.adapter.up)
         return y.reshape(*x.shape[:-1], -1).astype(dtype or x.dtype)
 
 

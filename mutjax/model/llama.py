@@ -1,5 +1,6 @@
 """The decoder, and the point in each MLP where a mutation enters."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -11,7 +12,9 @@ from jaxtyping import Array, Float, Int
 from mutjax.model.attention import Attention, Context
 from mutjax.model.cache import Cache, LayerCache
 from mutjax.model.config import LlamaConfig
-from mutjax.model.layers import Linear, RMSNorm, WeightSource
+from mutjax.model.kernels import Kernel
+from mutjax.model.layers import Adapter, Linear, RMSNorm, WeightSource, WeightSpec, abstract_weights
+from mutjax.model.sharding import AnyMesh, constrain, on_own_rows, require_divides
 from mutjax.mutation import Aux, Mutation, Site, mutate_step
 
 
@@ -38,16 +41,26 @@ class Block(nnx.Module):
         self, x: Float[Array, "batch time embed"], context: Context, cache: LayerCache | None
     ) -> tuple[Float[Array, "batch time embed"], Float[Array, "batch time mlp"], LayerCache]:
         attended, cache = self.attention(self.attention_norm(x), context, cache)
-        x = x + attended
+        x = constrain(context.mesh, x + attended)
         normed = self.mlp_norm(x)
-        return x, jax.nn.silu(self.gate_proj(normed)) * self.up_proj(normed), cache
+        z = jax.nn.silu(self.gate_proj(normed)) * self.up_proj(normed)
+        return x, constrain(context.mesh, z, None, "tensor"), cache
 
 
 class Llama(nnx.Module):
     """Computes in `dtype`, whatever the dtype of the weights that `source` gives."""
 
-    def __init__(self, config: LlamaConfig, source: WeightSource, dtype: DTypeLike = jnp.float32) -> None:
-        self.config, self.dtype = config, jnp.dtype(dtype)
+    def __init__(
+        self,
+        config: LlamaConfig,
+        source: WeightSource,
+        dtype: DTypeLike = jnp.float32,
+        mesh: AnyMesh | None = None,
+        kernel: Kernel = "reference",
+    ) -> None:
+        if mesh is not None:
+            require_divides(mesh, config)
+        self.config, self.dtype, self.mesh, self.kernel = config, jnp.dtype(dtype), mesh, kernel
         table = {"vocab": config.vocab_size, "embed": config.hidden_size}
         self.embedding = Linear(source, "model.embed_tokens", **table)
         self.blocks = nnx.List(
@@ -63,25 +76,31 @@ class Llama(nnx.Module):
         *,
         mutation: Mutation | None = None,
         cache: Cache | None = None,
+        remat: bool = False,
     ) -> Output:
-        """Tokens attend within their own run of one segment id. Id 0 marks padding."""
+        """Tokens attend within their own run of one segment id. Id 0 marks padding.
+
+        With `remat`, the backward pass recomputes each layer from its input.
+        """
         segment_ids = jnp.ones_like(tokens) if segment_ids is None else segment_ids
-        context = Context.of(self.config, segment_ids, cache)
+        context = Context.of(self.config, segment_ids, cache, self.mesh, self.kernel)
+        run_layer = jax.checkpoint(_run_layer) if remat else _run_layer
         sites = mutation.sites if mutation else ()
         states = list(cache.rule_states if cache else mutation.init_state(len(tokens)) if mutation else ())
         activations, memories, aux = [], [], []
 
-        x = self.embedding.weight[...][tokens].astype(self.dtype)
+        x = constrain(self.mesh, self.embedding.weight[...][tokens].astype(self.dtype))
         for layer, block in enumerate(self.blocks):
             with jax.named_scope(f"layer_{layer}"):
-                x, z, memory = block(x, context, cache.layers[layer] if cache else None)
+                x, z, update, memory = run_layer(block, x, context, cache.layers[layer] if cache else None)
                 activations.append(z)
                 memories.append(memory)
                 for index, site in enumerate(sites):
                     if site.layers[-1] == layer:
-                        z, states[index], report = _mutate_site(site, activations, states[index], segment_ids)
+                        z, states[index], report = _mutate_site(site, activations, states[index], context)
+                        update = block.down_proj(z)
                         aux.append(report)
-                x = x + block.down_proj(z)
+                x = constrain(self.mesh, x + update)
 
         if cache is not None:
             cache = Cache(
@@ -94,14 +113,37 @@ class Llama(nnx.Module):
 
     def weights(self) -> dict[str, Array]:
         """The base weights under their Hugging Face names."""
-        params = (node for _, node in nnx.iter_graph(self) if type(node) is nnx.Param)
-        return {param.spec.name: param.get_value() for param in params}
+        return {param.spec.name: param.get_value() for param in _nodes(self, nnx.Param)}
+
+    def adapt(self, adapters: Mapping[str, Adapter]) -> None:
+        """Attach LoRA adapters to the matrices that they are named after."""
+        for linear in _nodes(self, Linear):
+            linear.adapter = nnx.data(adapters.get(linear.weight.spec.name))
+
+
+def weight_specs(config: LlamaConfig) -> dict[str, WeightSpec]:
+    return {param.spec.name: param.spec for param in _nodes(Llama(config, abstract_weights), nnx.Param)}
+
+
+def _nodes(model: Llama, kind: type) -> list[Any]:
+    return [node for _, node in nnx.iter_graph(model) if type(node) is kind]
+
+
+def _run_layer(
+    block: Block, x: Array, context: Context, cache: LayerCache | None
+) -> tuple[Array, Array, Array, LayerCache]:
+    """With the down projection inside, rematerialisation needn't keep `z`, the widest activation."""
+    x, z, memory = block(x, context, cache)
+    return x, z, block.down_proj(z), memory
 
 
 @jax.named_scope("mutation")
 def _mutate_site(
-    site: Site, activations: list[Array], state: Any, segment_ids: Array
+    site: Site, activations: list[Array], state: Any, context: Context
 ) -> tuple[Array, Any, Aux]:
+    def step(site: Site, z: Array, state: Any, segment_ids: Array) -> tuple[Array, Any, Aux]:
+        return mutate_step(z, site.mask, site.params, state, segment_ids)
+
     z = jnp.concatenate([activations[layer] for layer in site.layers], axis=-1)
-    z_hat, state, aux = mutate_step(z, site.mask, site.params, state, segment_ids)
+    z_hat, state, aux = on_own_rows(context.mesh, step, site, z, state, context.query_segments)
     return z_hat[..., -activations[-1].shape[-1] :], state, aux

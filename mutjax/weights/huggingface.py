@@ -1,21 +1,24 @@
-"""Hugging Face model folders, read tensor by tensor and without PyTorch."""
+"""Hugging Face model folders, read slice by slice. Only `.bin` files need PyTorch."""
 
 import json
+import pickle
 from pathlib import Path
 from typing import Any
 
 import huggingface_hub
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 from safetensors import SafetensorError, safe_open
 
 from mutjax.errors import MutjaxError
-from mutjax.model import Llama, LlamaConfig, WeightSpec
+from mutjax.model import Llama, LlamaConfig
+from mutjax.weights.tensors import Tensor, build_llama, require_llama
 
 WEIGHTS_FILE = "model.safetensors"
-INDEX_FILE = "model.safetensors.index.json"
+DTYPES = {"F32": np.dtype(np.float32), "BF16": np.dtype(jnp.bfloat16), "F16": np.dtype(np.float16)}
+_PICKLE_FILE = "pytorch_model.bin"
+_EMBEDDING = "model.embed_tokens.weight"
 
 
 def model_folder(model: str | Path) -> Path:
@@ -25,17 +28,8 @@ def model_folder(model: str | Path) -> Path:
     try:
         # The config comes first, so that another architecture is refused before its weights are fetched.
         read_config(Path(huggingface_hub.hf_hub_download(str(model), "config.json")).parent)
-        wanted = [
-            "*.json",
-            "*.jinja",
-            "*.txt",
-            "tokenizer.model",
-            "model*.safetensors",
-            "mutation.safetensors",
-        ]
-        return Path(
-            huggingface_hub.snapshot_download(str(model), allow_patterns=wanted, ignore_patterns="*/*")
-        )
+        folder = _download(str(model), "model*.safetensors")
+        return folder if any(folder.glob(f"{WEIGHTS_FILE}*")) else _download(str(model), "pytorch_model*.bin")
     except huggingface_hub.errors.GatedRepoError as error:
         raise MutjaxError(
             f"{model} is gated: accept its licence on the hub, then run `hf auth login`"
@@ -48,6 +42,11 @@ def model_folder(model: str | Path) -> Path:
         raise MutjaxError(
             f"{model} is neither a folder nor a model on the hub: check the spelling"
         ) from error
+
+
+def _download(model: str, weights: str) -> Path:
+    wanted = ["*.json", "*.jinja", "*.txt", "tokenizer.model", "mutation.safetensors", weights]
+    return Path(huggingface_hub.snapshot_download(model, allow_patterns=wanted, ignore_patterns="*/*"))
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -72,41 +71,70 @@ def open_safetensors(path: Path) -> Any:
         raise MutjaxError(f"{path} is cut off or damaged ({error}): download or copy it again") from error
 
 
-class Checkpoint:
-    """The tensors of a folder, checked against its config before any is read."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.config = folder, read_config(folder)
-        index = folder / INDEX_FILE
-        names = set(read_json(index)["weight_map"].values()) if index.exists() else {WEIGHTS_FILE}
-        shards = [open_safetensors(folder / name) for name in sorted(names)]
-        self._shards = {tensor: shard for shard in shards for tensor in shard.keys()}  # noqa: SIM118
-        self._check()
-
-    def read(self, name: str) -> np.ndarray:
-        return self._shards[name].get_tensor(name)
-
-    def _check(self) -> None:
-        expected = Llama(self.config, lambda spec: jax.ShapeDtypeStruct(spec.shape, jnp.float32)).weights()
-        for name, weight in expected.items():
-            if name not in self._shards:
-                raise MutjaxError(f"{self.folder} lacks the tensor {name}: download the model again")
-            if (shape := tuple(self._shards[name].get_slice(name).get_shape())) != weight.shape:
-                raise MutjaxError(f"{name} has shape {shape}, but config.json implies {weight.shape}")
-        for name in self._shards.keys() - expected.keys():
-            if not (name.endswith("inv_freq") or self._is_tied_copy(name)):
-                raise MutjaxError(f"{self.folder} holds {name}, which its config.json has no use for")
-
-    def _is_tied_copy(self, name: str) -> bool:
-        return name == "lm_head.weight" and np.array_equal(
-            self.read(name), self.read("model.embed_tokens.weight")
-        )
+def read_tensors(folder: Path) -> dict[str, Tensor]:
+    """The folder's weights, checked against its config before any is read."""
+    config = read_config(folder)
+    name, read_shard = (
+        (_PICKLE_FILE, _read_pickle) if _has_only_pickles(folder) else (WEIGHTS_FILE, _read_shard)
+    )
+    index = folder / f"{name}.index.json"
+    shards = set(read_json(index).get("weight_map", {}).values()) if index.exists() else {name}
+    tensors = {
+        key: tensor
+        for shard in sorted(shards)
+        for key, tensor in read_shard(folder / shard).items()
+        if not key.endswith("inv_freq")
+    }
+    if config.tie_word_embeddings and _same(tensors.get("lm_head.weight"), tensors.get(_EMBEDDING)):
+        del tensors["lm_head.weight"]
+    require_llama(tensors, config, folder)
+    return tensors
 
 
 def load_llama(folder: Path, dtype: DTypeLike = jnp.float32) -> Llama:
-    checkpoint = Checkpoint(folder)
+    return build_llama(read_config(folder), read_tensors(folder), dtype)
 
-    def read(spec: WeightSpec) -> jax.Array:
-        return jax.device_put(checkpoint.read(spec.name).astype(dtype, copy=False))
 
-    return Llama(checkpoint.config, read, dtype)
+def _has_only_pickles(folder: Path) -> bool:
+    return not any(folder.glob(f"{WEIGHTS_FILE}*")) and any(folder.glob(f"{_PICKLE_FILE}*"))
+
+
+def _read_shard(path: Path) -> dict[str, Tensor]:
+    file = open_safetensors(path)
+
+    def tensor(name: str) -> Tensor:
+        stored = file.get_slice(name)
+        if (dtype := DTYPES.get(stored.get_dtype())) is None:
+            raise MutjaxError(f"{name} in {path} is {stored.get_dtype()}: use a model that isn't quantised")
+        return Tensor(tuple(stored.get_shape()), dtype, lambda index: file.get_slice(name)[index])
+
+    return {name: tensor(name) for name in file.keys()}  # noqa: SIM118
+
+
+def _read_pickle(path: Path) -> dict[str, Tensor]:
+    try:
+        import torch
+    except ImportError as error:
+        raise MutjaxError(f"{path} is a PyTorch file: run `pip install torch` to read it") from error
+
+    def tensor(weight: torch.Tensor) -> Tensor:
+        weight = weight.detach()
+        is_bfloat16 = weight.dtype == torch.bfloat16  # which NumPy takes only as raw bits
+        array = weight.view(torch.int16).numpy().view(jnp.bfloat16) if is_bfloat16 else weight.numpy()
+        return Tensor(array.shape, array.dtype, lambda index: array[index].copy())
+
+    try:
+        stored = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+        return {name: tensor(weight) for name, weight in stored.items()}
+    except FileNotFoundError as error:
+        raise MutjaxError(f"{path} is missing: download or copy it again") from error
+    except (pickle.UnpicklingError, AttributeError) as error:
+        raise MutjaxError(f"{path} holds more than weights, and won't be run: use safetensors") from error
+    except (RuntimeError, OSError) as error:
+        raise MutjaxError(f"{path} is cut off or damaged: download or copy it again") from error
+
+
+def _same(a: Tensor | None, b: Tensor | None) -> bool:
+    if a is None or b is None or a.shape != b.shape:
+        return False
+    return all(map(np.array_equal, a.blocks(), b.blocks()))

@@ -15,6 +15,7 @@ from safetensors.numpy import save
 from mutjax.errors import MutjaxError
 from mutjax.mutation import Mutation, Params, Site, rule_class
 from mutjax.weights.huggingface import open_safetensors, read_json
+from mutjax.weights.tensors import to_host
 
 FORMAT_VERSION = 1
 DESCRIPTION_FILE = "mutation.json"
@@ -30,12 +31,8 @@ def fingerprint(weights: Mapping[str, Any]) -> str:
     for name, weight in sorted(weights.items()):
         if len(weight.shape) == 2:
             digest.update(f"{name}{tuple(weight.shape)}".encode())
-            digest.update(_first_rows(weight).astype(jnp.bfloat16).tobytes())
+            digest.update(to_host(weight[:_SAMPLED_ROWS]).astype(jnp.bfloat16).tobytes())
     return digest.hexdigest()[:32]
-
-
-def _first_rows(weight: Any) -> np.ndarray:
-    return np.asarray(weight[:_SAMPLED_ROWS])
 
 
 def save_mutation(folder: Path, mutation: Mutation, *, base_model: str, base_fingerprint: str) -> None:

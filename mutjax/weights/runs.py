@@ -11,23 +11,17 @@ from mutjax.weights.huggingface import read_json
 FORMAT_VERSION = 1
 RUN_FILE = "run.json"  # the base model, and the settings that make it this run and no other
 CHECKPOINTS = "checkpoints"  # a folder for each step, which holds the next three
-WEIGHTS = "weights"  # Orbax: what trains, by name
+WEIGHTS = "state"  # Orbax: what trains, by name. `orbax.checkpoint.v1.load` looks for this name.
 OPTIMIZER = "optimizer"  # Orbax
 FILES = "files"  # the config, the tokenizer, the mutation and PROGRESS_FILE
 PROGRESS_FILE = "progress.json"
+MUTATION = "mutation."  # begins the names of the mutation's arrays in WEIGHTS
+ORBAX_FILE = "mutjax.json"  # marks a converted model: WEIGHTS, beside the config and the tokenizer
 
-_DESCRIPTION = [
-    "config.json",
-    "generation_config.json",
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "tokenizer.model",
-    "special_tokens_map.json",
-    "added_tokens.json",
-    "chat_template.jinja",
-    "vocab.json",
-    "merges.txt",
-]
+_DESCRIPTION = (
+    *("config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json", "tokenizer.model"),
+    *("special_tokens_map.json", "added_tokens.json", "chat_template.jinja", "vocab.json", "merges.txt"),
+)
 
 
 def copy_description(source: Path, destination: Path) -> None:

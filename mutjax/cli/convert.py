@@ -1,0 +1,23 @@
+"""`mutjax convert`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+
+def convert(
+    source: Annotated[
+        str, typer.Argument(help="A hub id, a Hugging Face or Orbax folder, or a run's output.")
+    ],
+    destination: Annotated[Path, typer.Argument(help="A new folder.")],
+    to: Annotated[Literal["orbax", "hf"], typer.Option(help="The format to write.")],
+    dtype: Annotated[
+        Literal["float32", "bfloat16"] | None, typer.Option(help="By default, no bit is lost.")
+    ] = None,
+) -> None:
+    """Convert weights between Hugging Face and Orbax. LoRA is merged."""
+    from mutjax.weights import conversion
+
+    conversion.convert(source, destination, to, dtype)
+    print(destination)

@@ -1,0 +1,72 @@
+"""Fused attention for whole sequences. Each kernel equals `reference_attention` and never stores scores."""
+
+import math
+from functools import partial
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+from jax.sharding import PartitionSpec
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float, Int
+
+from mutjax.model.sharding import AnyMesh, rows_spec
+
+Kernel = Literal["reference", "cudnn", "splash"]
+Heads = Float[Array, "batch heads time dim"]
+Segments = Int[Array, "batch time"]
+
+TILE = 128  # other lengths take the reference
+
+
+def fastest_kernel(dtype: DTypeLike, head_dim: int) -> Kernel:
+    """Both fused kernels round to bfloat16, so float32 always takes the reference."""
+    device = jax.local_devices()[0]
+    if jnp.dtype(dtype) != jnp.bfloat16 or head_dim not in (64, 128):
+        return "reference"
+    if "cuda" in device.client.platform_version and float(device.compute_capability) >= 8:
+        return "cudnn"
+    return "splash" if device.platform == "tpu" else "reference"
+
+
+def fused_attention(
+    kernel: Kernel, mesh: AnyMesh | None, queries: Heads, keys: Heads, values: Heads, segments: Segments
+) -> Heads:
+    attend = cudnn_attention if kernel == "cudnn" else splash_attention
+    if mesh is None:
+        return attend(queries, keys, values, segments)
+    # The compiler can't partition a kernel, so each device calls it on its own rows and heads.
+    heads = rows_spec(mesh, len(queries), "tensor")
+    specs = (heads, heads, heads, PartitionSpec(heads[0]))
+    return jax.shard_map(attend, mesh=mesh, in_specs=specs, out_specs=heads, check_vma=False)(
+        queries, keys, values, segments
+    )
+
+
+def cudnn_attention(
+    queries: Heads,
+    keys: Heads,
+    values: Heads,
+    segments: Segments,
+    implementation: Literal["cudnn", "xla"] = "cudnn",
+) -> Heads:
+    # This call takes no segment ids. The mask costs one [time, time] bias a row, shared by the heads.
+    same_example = segments[:, None, :, None] == segments[:, None, None, :]
+    inputs = (x.swapaxes(1, 2) for x in (queries, keys, values))
+    attend = partial(jax.nn.dot_product_attention, is_causal=True, implementation=implementation)
+    return attend(*inputs, mask=same_example).swapaxes(1, 2)
+
+
+def splash_attention(
+    queries: Heads, keys: Heads, values: Heads, segments: Segments, interpret: bool = False
+) -> Heads:
+    from jax.experimental.pallas.ops.tpu import splash_attention as splash
+
+    _, heads, time, dim = queries.shape
+    blocks = "q kv kv_compute q_dkv kv_dkv kv_dkv_compute q_dq kv_dq"
+    kernel = splash.make_splash_mha_single_device(
+        splash.MultiHeadMask([splash.CausalMask((time, time))] * heads),
+        block_sizes=splash.BlockSizes(**{f"block_{name}": math.gcd(time, 512) for name in blocks.split()}),
+        interpret=interpret,
+    )
+    return jax.vmap(kernel)(queries * dim**-0.5, keys, values, splash.SegmentIds(segments, segments))

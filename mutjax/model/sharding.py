@@ -1,0 +1,82 @@
+"""Data, FSDP and tensor parallelism on one mesh. Without a mesh, everything here does nothing."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Array
+
+from mutjax.errors import MutjaxError
+from mutjax.model.config import LlamaConfig
+
+AnyMesh = Mesh | AbstractMesh
+
+AXES = ("data", "fsdp", "tensor")
+BATCH_AXES = ("data", "fsdp")
+AUTO = (AxisType.Auto,) * len(AXES)  # the compiler places what we don't
+_MESH_AXIS = {"embed": "fsdp", "vocab": "tensor", "heads": "tensor", "kv_heads": "tensor", "mlp": "tensor"}
+
+
+def make_mesh(data: int = 1, fsdp: int | None = None, tensor: int = 1) -> Mesh:
+    """A mesh of all devices. FSDP takes those that the other two axes leave."""
+    devices = jax.device_count()
+    fsdp = fsdp or max(devices // (data * tensor), 1)
+    if data * fsdp * tensor != devices:
+        raise MutjaxError(
+            f"a mesh of data={data}, fsdp={fsdp}, tensor={tensor} takes {data * fsdp * tensor} devices, "
+            f"but JAX sees {devices}: choose sizes whose product is {devices}"
+        )
+    return jax.make_mesh((data, fsdp, tensor), AXES, AUTO)
+
+
+def standard_mesh(mesh: Mesh) -> Mesh:
+    """A user's mesh, which may lack some of our axes, with all three."""
+    if unknown := set(mesh.axis_names) - set(AXES):
+        raise MutjaxError(f"the mesh has an axis {unknown.pop()!r}: name its axes from {', '.join(AXES)}")
+    order = [mesh.axis_names.index(axis) for axis in AXES if axis in mesh.axis_names]
+    sizes = [mesh.shape.get(axis, 1) for axis in AXES]
+    return Mesh(mesh.devices.transpose(order).reshape(sizes), AXES, AUTO)
+
+
+def require_divides(mesh: AnyMesh, config: LlamaConfig) -> None:
+    split = {
+        "fsdp": ["hidden_size"],
+        "tensor": ["num_key_value_heads", "num_attention_heads", "intermediate_size", "vocab_size"],
+    }
+    for axis, names in split.items():
+        for name in names:
+            if (size := getattr(config, name)) % mesh.shape[axis]:
+                raise MutjaxError(
+                    f"mesh.{axis}={mesh.shape[axis]} doesn't divide the model's {name} of {size}: "
+                    "choose a size that does, and give the other devices to mesh.data"
+                )
+
+
+def weight_sharding(mesh: AnyMesh | None, axes: Sequence[str] = ()) -> NamedSharding | None:
+    """A matrix is split along its logical axes. Anything else is replicated."""
+    spec = [_MESH_AXIS.get(axis) for axis in axes] if len(axes) == 2 else []
+    return None if mesh is None else NamedSharding(mesh, PartitionSpec(*spec))
+
+
+def rows_spec(mesh: AnyMesh, rows: int, *rest: str | None) -> PartitionSpec:
+    """For an array that leads with the batch. Rows that don't divide, such as one prompt, are replicated."""
+    return PartitionSpec(None if rows % (mesh.shape["data"] * mesh.shape["fsdp"]) else BATCH_AXES, *rest)
+
+
+def constrain(mesh: AnyMesh | None, x: Array, *rest: str | None) -> Array:
+    """Split `x` by rows, and its next dimensions over the mesh axes in `rest`."""
+    if mesh is None:
+        return x
+    return jax.lax.with_sharding_constraint(x, NamedSharding(mesh, rows_spec(mesh, len(x), *rest)))
+
+
+def on_own_rows(mesh: AnyMesh | None, function: Callable[..., Any], shared: Any, *by_row: Any) -> Any:
+    """`function(shared, *by_row)`, each device taking its own rows whole, with no communication inside."""
+    if mesh is None:
+        return function(shared, *by_row)
+    rows = rows_spec(mesh, len(jax.tree.leaves(by_row)[0]))
+    specs = (PartitionSpec(), *[rows] * len(by_row))
+    return jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=rows, check_vma=False)(
+        shared, *by_row
+    )

@@ -1,0 +1,66 @@
+"""Orbax checkpoints of named weights, written in batches and read slice by slice."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import tensorstore
+from orbax.checkpoint import v1 as ocp
+
+from mutjax.errors import MutjaxError
+from mutjax.weights.runs import WEIGHTS
+from mutjax.weights.tensors import Index, Tensor
+
+_CHUNK_BYTES = 2**22  # the unit of reading, so that any mesh can fetch just its own slices
+_BATCH_BYTES = 2**27
+
+
+def storage() -> ocp.Context:
+    context = ocp.Context()
+    context.array.saving.storage_options.chunk_byte_size = _CHUNK_BYTES
+    return context
+
+
+def write_tensors(folder: Path, tensors: Mapping[str, Tensor]) -> None:
+    batch: dict[str, np.ndarray] = {}
+    with storage():
+        for count, (name, tensor) in enumerate(tensors.items(), 1):
+            batch[name] = tensor[:]
+            if count == len(tensors) or sum(array.nbytes for array in batch.values()) >= _BATCH_BYTES:
+                ocp.partial.save(folder.resolve(), batch)
+                batch = {}
+        ocp.partial.finalize(folder.resolve())
+
+
+def read_tensors(checkpoint: Path) -> dict[str, Tensor]:
+    """Orbax restores only whole arrays, so this opens the TensorStore that it keeps them in."""
+    base = {"driver": "file", "path": f"{(checkpoint / WEIGHTS).resolve()}/"}
+
+    def tensor(name: str) -> Tensor:
+        spec = {"driver": "zarr3", "fill_missing_data_reads": False}
+        stored = tensorstore.open(spec, kvstore=store / f"{name}/", read=True).result()
+
+        def read(index: Index) -> np.ndarray:
+            with reading(checkpoint):
+                return stored[index].read().result()
+
+        return Tensor(stored.shape, stored.dtype.numpy_dtype, read)
+
+    with reading(checkpoint):
+        store = tensorstore.KvStore.open({"driver": "ocdbt", "base": base}).result()
+        keys = [key.decode() for key in store.list().result()]
+        names = [key.removesuffix("/zarr.json") for key in keys if key.endswith("/zarr.json")]
+        if not names:
+            raise FileNotFoundError
+        return {name: tensor(name) for name in names}
+
+
+@contextmanager
+def reading(checkpoint: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, FileNotFoundError) as error:
+        raise MutjaxError(
+            f"{checkpoint} is cut off or damaged: copy it again, or remove it to use an earlier checkpoint"
+        ) from error
