@@ -1,5 +1,7 @@
 """`mutjax train`."""
 
+import json
+import sys
 from typing import Annotated
 
 import typer
@@ -23,3 +25,12 @@ def train(
         from mutjax.workflows.fit import fit_calculator
 
         fit_calculator(config)
+        return
+
+    import datasets
+
+    from mutjax.training import loop
+
+    if not sys.stderr.isatty():
+        datasets.disable_progress_bars()
+    print(json.dumps(loop.train(config)))

@@ -39,9 +39,10 @@ class PackedRows:
         """Rows past the last are all padding."""
         batch = Batch(*np.zeros((len(Batch._fields), len(rows), self.length), np.int32))
         for slot, row in enumerate(rows):
+            if row >= len(self):
+                continue
             start = 0
-            examples = self._examples[slice(*self._bounds[row : row + 2])] if row < len(self) else []
-            for segment, example in enumerate(examples, 1):
+            for segment, example in enumerate(self._examples[self._bounds[row] : self._bounds[row + 1]], 1):
                 end = start + self.corpus.lengths[example]
                 for field, values in (self.corpus.table[int(example)] | {"segment_ids": segment}).items():
                     getattr(batch, field)[slot, start:end] = values

@@ -3,11 +3,12 @@
 import hashlib
 import http.client
 import logging
-import os
 import shutil
 import tempfile
 import urllib.request
 from pathlib import Path
+
+from platformdirs import user_cache_path
 
 from mutjax.errors import MutjaxError
 
@@ -73,7 +74,7 @@ def fetch(relative_path: str, data_dir: Path | None) -> Path:
             raise MutjaxError(f"{path} is missing: check the data folder, or give none to download the file")
         return path
     origin, sha256 = FILES[relative_path]
-    path = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mutjax" / relative_path
+    path = user_cache_path("mutjax") / "data" / relative_path
     if not path.is_file() or _sha256(path) != sha256:
         _download(f"{HOST}/{origin}", sha256, path)
     return path

@@ -63,10 +63,17 @@ def splash_attention(
     from jax.experimental.pallas.ops.tpu import splash_attention as splash
 
     _, heads, time, dim = queries.shape
-    blocks = "q kv kv_compute q_dkv kv_dkv kv_dkv_compute q_dq kv_dq"
+    block = math.gcd(time, 512)
     kernel = splash.make_splash_mha_single_device(
         splash.MultiHeadMask([splash.CausalMask((time, time))] * heads),
-        block_sizes=splash.BlockSizes(**{f"block_{name}": math.gcd(time, 512) for name in blocks.split()}),
+        block_sizes=splash.BlockSizes(
+            block_q=block,
+            block_kv=block,
+            block_q_dkv=block,
+            block_kv_dkv=block,
+            block_q_dq=block,
+            block_kv_dq=block,
+        ),
         interpret=interpret,
     )
     return jax.vmap(kernel)(queries * dim**-0.5, keys, values, splash.SegmentIds(segments, segments))

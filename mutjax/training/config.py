@@ -59,10 +59,6 @@ class TrainConfig(Section):
     save_every: PositiveInt = 100
     keep: PositiveInt = 2  # newest checkpoints
 
-    @property
-    def peak_lr(self) -> float:
-        return self.lr or (1e-5 if self.weights == "all" else 2e-4)
-
 
 class LoraConfig(Section):
     rank: PositiveInt = 16
@@ -116,6 +112,10 @@ class RunConfig(Section):
     mesh: MeshConfig = MeshConfig()
     cluster: ClusterConfig = ClusterConfig()
     fit: FitConfig = FitConfig()
+
+    @property
+    def peak_lr(self) -> float:
+        return self.train.lr or {"all": 1e-5, "lora": 2e-4, "frozen": self.mutation.lr}[self.train.weights]
 
     @property
     def fits_calculator(self) -> bool:

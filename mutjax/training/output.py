@@ -4,7 +4,7 @@ import fcntl
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from mutjax.errors import MutjaxError
 from mutjax.training import hosts
@@ -12,6 +12,7 @@ from mutjax.training.config import RunConfig
 from mutjax.weights import runs
 
 _LOCK_FILE = ".lock"
+_SCRATCH = (_LOCK_FILE, "run.partial")
 # Where things are and how the work is laid out may change between the sittings of one run.
 _FREE_KEYS = (
     *("model", "output", "mesh.", "cluster.", "data.dir", "data.path", "data.validation"),
@@ -31,40 +32,36 @@ def claim_output(
     The folder gets the model's tokenizer, and `mutjax.load` opens it once it has a checkpoint or a mutation.
     """
     folder, model = config.output, Path(config.model).expanduser()
-    record = {
+    facts = {
         "model": str(model.resolve()) if model.is_dir() else config.model,
         "contents": {"model": model_fingerprint, **(contents or {})},
         "settings": _settings(config),
     }
 
+    def claim() -> None:
+        _require_ours(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        _lock(held.enter_context((folder / _LOCK_FILE).open("w")), folder)
+        if _has_results(folder):
+            _record(folder, facts)
+        else:
+            runs.write_versioned(folder / runs.RUN_FILE, facts)
+            for stale in filter(runs.is_description, list(folder.iterdir())):
+                stale.unlink()
+            runs.copy_description(model_folder, folder)
+
     with ExitStack() as held:
-
-        def claim() -> None:
-            _require_ours(folder)
-            folder.mkdir(parents=True, exist_ok=True)
-            try:  # The system lifts this lock when the process ends, however it ends.
-                fcntl.flock(
-                    held.enter_context((folder / _LOCK_FILE).open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB
-                )
-            except BlockingIOError as error:
-                raise MutjaxError(
-                    f"{folder} is in use by a run that is still going: stop it, or choose another output"
-                ) from error
-            results = [path for path in folder.iterdir() if not _is_bookkeeping(path)]
-            if results:
-                _require_same_run(folder, record)
-            runs.write_versioned(folder / runs.RUN_FILE, record)
-            if not results:
-                for stale in filter(runs.is_description, folder.iterdir()):
-                    stale.unlink()
-                runs.copy_description(model_folder, folder)
-
         hosts.leader_does(claim)
         yield folder
 
 
+def pin_contents(folder: Path, contents: Mapping[str, str]) -> None:
+    """Add to a claim's `contents` a hash that took long work to find."""
+    hosts.leader_does(lambda: _record(folder, {"contents": contents, "settings": {}}))
+
+
 def _settings(config: RunConfig) -> dict[str, Any]:
-    flat = {}
+    flat = {"the job": "fitting a calculator" if config.fits_calculator else "training"}
     for name, value in config.model_dump(mode="json").items():
         flat |= {f"{name}.{key}": v for key, v in value.items()} if isinstance(value, dict) else {name: value}
     free = _FREE_KEYS if config.fits_calculator else _FREE_KEYS + _FREE_IN_TRAINING
@@ -76,28 +73,49 @@ def _require_ours(folder: Path) -> None:
         raise MutjaxError(f"{folder} is a file: choose a new folder as the output")
     if (folder / runs.RUN_FILE).exists():
         runs.read_versioned(folder / runs.RUN_FILE)
-    elif any(path.name not in (_LOCK_FILE, "run.partial") for path in folder.glob("*")):
+    elif any(path.name not in _SCRATCH for path in folder.glob("*")):
         raise MutjaxError(f"{folder} already holds other files: choose a new or empty folder as the output")
 
 
-def _is_bookkeeping(path: Path) -> bool:
-    return path.name in (_LOCK_FILE, runs.RUN_FILE, "run.partial") or runs.is_description(path)
+def _lock(file: IO[str], folder: Path) -> None:
+    """The system lifts this lock when the process ends, however it ends."""
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError as error:
+        raise MutjaxError(
+            f"{folder} is in use by a run that is still going: stop it, or choose another output"
+        ) from error
 
 
-def _require_same_run(folder: Path, new: dict[str, Any]) -> None:
+def _has_results(folder: Path) -> bool:
+    """A run that failed before its first step, say for want of memory, doesn't hold on to the folder."""
+
+    def is_result(path: Path) -> bool:
+        if path.name == runs.METRICS_FILE:
+            with path.open("rb") as file:
+                return any(b'"loss"' in line for line in file)
+        return not (path.name in (*_SCRATCH, runs.RUN_FILE, runs.TENSORBOARD) or runs.is_description(path))
+
+    return any(map(is_result, folder.iterdir()))
+
+
+def _record(folder: Path, new: dict[str, Any]) -> None:
+    """Add facts to the run's record, unless they contradict it."""
     old = runs.read_versioned(folder / runs.RUN_FILE)
     changes = [
-        f"{key} was {value}, now {new['settings'][key]}"
-        for key, value in old["settings"].items()
-        if new["settings"].get(key, value) != value
+        f"{key} was {old['settings'][key]}, now {value}"
+        for key, value in new["settings"].items()
+        if old["settings"].get(key, value) != value
     ]
     changes += [
         f"the {name} has changed" + (f" from {old['model']}" if name == "model" else "")
-        for name in old["contents"] | new["contents"]
-        if old["contents"].get(name) != new["contents"].get(name)
+        for name, digest in new["contents"].items()
+        if old["contents"].get(name, digest) != digest
     ]
     if changes:
         raise MutjaxError(
             f"{folder} belongs to another run ({'; '.join(changes)}): "
             "restore that to resume it, or choose another output"
         )
+    merged = {part: {**old[part], **new[part]} for part in ("contents", "settings")}
+    runs.write_versioned(folder / runs.RUN_FILE, old | new | merged)

@@ -102,7 +102,7 @@ def _write_safetensors(folder: Path, tensors: Mapping[str, Tensor]) -> None:
     if len(shards) == 1:
         _write_shard(folder / WEIGHTS_FILE, tensors)
         return
-    files = {}
+    files: dict[str, str] = {}
     for number, shard in enumerate(shards, 1):
         file = f"model-{number:05}-of-{len(shards):05}.safetensors"
         _write_shard(folder / file, shard)

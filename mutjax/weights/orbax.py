@@ -1,5 +1,7 @@
 """Orbax checkpoints of named weights, written in batches and read slice by slice."""
 
+import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,15 +18,27 @@ _CHUNK_BYTES = 2**22  # the unit of reading, so that any mesh can fetch just its
 _BATCH_BYTES = 2**27
 
 
-def storage() -> ocp.Context:
+@contextmanager
+def writing(what: str) -> Iterator[None]:
+    """Orbax's settings, and its failures as one line."""
     context = ocp.Context()
     context.array.saving.storage_options.chunk_byte_size = _CHUNK_BYTES
-    return context
+    try:
+        with context:
+            yield
+    except MutjaxError:
+        raise
+    except (OSError, ValueError) as error:  # TensorStore raises ValueError, with the cause deep inside
+        number = re.search(r"os_error_code='(\d+)'", str(error))
+        cause = os.strerror(int(number[1])) if number else " ".join(str(error).split())[:200]
+        raise MutjaxError(
+            f"can't write {what} ({cause}): make room on the disk, then repeat the command"
+        ) from error
 
 
 def write_tensors(folder: Path, tensors: Mapping[str, Tensor]) -> None:
     batch: dict[str, np.ndarray] = {}
-    with storage():
+    with writing("the Orbax folder"):
         for count, (name, tensor) in enumerate(tensors.items(), 1):
             batch[name] = tensor[:]
             if count == len(tensors) or sum(array.nbytes for array in batch.values()) >= _BATCH_BYTES:

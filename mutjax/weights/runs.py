@@ -10,6 +10,8 @@ from mutjax.weights.huggingface import read_json
 
 FORMAT_VERSION = 1
 RUN_FILE = "run.json"  # the base model, and the settings that make it this run and no other
+METRICS_FILE = "metrics.jsonl"
+TENSORBOARD = "tensorboard"
 CHECKPOINTS = "checkpoints"  # a folder for each step, which holds the next three
 WEIGHTS = "state"  # Orbax: what trains, by name. `orbax.checkpoint.v1.load` looks for this name.
 OPTIMIZER = "optimizer"  # Orbax
@@ -50,7 +52,11 @@ def read_versioned(path: Path) -> dict[str, Any]:
     return content
 
 
+def checkpoints(run: Path) -> list[Path]:
+    """Oldest first. Orbax gives a folder its step's name only once it is whole."""
+    whole = [path for path in run.glob(f"{CHECKPOINTS}/*") if path.name.isdecimal()]
+    return sorted(whole, key=lambda path: int(path.name))
+
+
 def latest_checkpoint(run: Path) -> Path | None:
-    """Orbax gives a folder its step's name only once it is whole."""
-    steps = [path for path in run.glob(f"{CHECKPOINTS}/*") if path.name.isdecimal()]
-    return max(steps, key=lambda path: int(path.name), default=None)
+    return next(reversed(checkpoints(run)), None)

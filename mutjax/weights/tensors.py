@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -42,11 +43,16 @@ class Tensor:
         rows = max(_BLOCK_SIZE // math.prod(self.shape[1:]), 1)
         return (self[start : start + rows] for start in range(0, self.shape[0], rows))
 
-    def place(self, sharding: jax.sharding.Sharding | None) -> jax.Array:
-        """Each host reads only the slices that its own devices hold."""
-        if sharding is None:
-            return jax.device_put(self[:])
-        return jax.make_array_from_callback(self.shape, sharding, self.__getitem__)  # type: ignore[arg-type]
+
+def place(tensor: Tensor | np.ndarray, dtype: DTypeLike, sharding: jax.sharding.Sharding | None) -> jax.Array:
+    """Each host reads only the slices that its own devices hold."""
+
+    def read(index: Any) -> np.ndarray:
+        return tensor[index].astype(dtype, copy=False)
+
+    if sharding is None:
+        return jax.device_put(read(slice(None)))
+    return jax.make_array_from_callback(tensor.shape, sharding, read)
 
 
 def to_host(array: jax.Array | np.ndarray) -> np.ndarray:
@@ -71,7 +77,7 @@ def require_llama(tensors: Mapping[str, Tensor], config: LlamaConfig, folder: Pa
 def build_llama(
     config: LlamaConfig, tensors: Mapping[str, Tensor], dtype: DTypeLike, mesh: AnyMesh | None = None
 ) -> Llama:
-    def place(spec: WeightSpec) -> jax.Array:
-        return tensors[spec.name].astype(dtype).place(weight_sharding(mesh, spec.axes))
+    def load(spec: WeightSpec) -> jax.Array:
+        return place(tensors[spec.name], dtype, weight_sharding(mesh, spec.axes))
 
-    return Llama(config, place, dtype, mesh, fastest_kernel(dtype, config.head_dim))
+    return Llama(config, load, dtype, mesh, fastest_kernel(dtype, config.head_dim))

@@ -1,0 +1,9 @@
+# Train LoRA adapters on your own data. Add mutation.start=auto to train the calculator with them.
+#   mutjax train lora data.path=FILE
+output: runs/lora
+train:
+  weights: lora
+  lr: 2e-4
+lora:
+  rank: 16
+  alpha: 32

@@ -1,0 +1,142 @@
+"""The training loop."""
+
+import logging
+import math
+import signal
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import jax
+
+from mutjax.data.packing import Batch
+from mutjax.errors import MutjaxError
+from mutjax.training import hosts
+from mutjax.training.checkpoints import Checkpoints
+from mutjax.training.config import RunConfig
+from mutjax.training.feeding import Feed
+from mutjax.training.learner import Learner
+from mutjax.training.output import claim_output, pin_contents
+from mutjax.training.preparation import layout_digest, make_learner
+from mutjax.training.reporting import Metrics, read_metrics, reporting
+from mutjax.training.signals import deferred_signals
+from mutjax.training.step import Stepper
+from mutjax.weights.loading import open_stored
+from mutjax.weights.mutations import fingerprint
+from mutjax.weights.tensors import Tensor
+from mutjax.weights.tokenizer import Tokenizer
+
+log = logging.getLogger(__name__)
+
+
+def train(config: RunConfig) -> dict[str, Any]:
+    """Run to the end, from the newest checkpoint if there is one. Returns the last metrics and row counts.
+
+    After SIGTERM or Ctrl-C it saves, then raises `SystemExit` or `KeyboardInterrupt`.
+    """
+    if config.fits_calculator:
+        raise MutjaxError("there is nothing to train on: add data.path=FILE or data.sets=gsm8k")
+    hosts.join(config.cluster)
+    base = open_stored(config.model)
+    base_fingerprint, tokenizer = fingerprint(base.tensors), Tokenizer(base.folder)
+    learner = make_learner(config, base, base_fingerprint, tokenizer)
+    contents = {"mutation": layout_digest(learner.mutation)} if learner.mutation else {}
+
+    with claim_output(config, base.folder, base_fingerprint, contents) as output:
+        feed = Feed(config, tokenizer, learner.calculator)
+        pin_contents(output, {"data": feed.digest})
+        with Checkpoints(learner, base.tensors) as checkpoints:
+            _Run(learner, base.tensors, feed, checkpoints).finish()
+        return {"output": str(output), **read_metrics(output)[-1], **feed.counts}
+
+
+class _Run:
+    def __init__(
+        self, learner: Learner, base: Mapping[str, Tensor], feed: Feed, checkpoints: Checkpoints
+    ) -> None:
+        self.config, self.feed, self.checkpoints = learner.config, feed, checkpoints
+        train = self.config.train
+        self.steps = train.steps or math.ceil(train.epochs * len(feed.training) / train.batch_size)
+        self.stepper = Stepper(learner, self.steps)
+        restored = checkpoints.restore(self.stepper.abstract_state)
+        self.step, self.state = restored or (0, self.stepper.start(learner.load_trainable(base)))
+        if self.step > self.steps:
+            raise MutjaxError(
+                f"{self.config.output} is already at step {self.step}, past the {self.steps} asked for: "
+                "raise train.steps, or choose another output"
+            )
+        if restored:
+            log.info("Resuming after step %d of %d", self.step, self.steps)
+        self.saved_step = self.step
+        self.frozen = learner.load_frozen(base)
+        self.batch = feed.batch(self.step, self.stepper.abstract_batch)
+
+    def finish(self) -> None:
+        train, is_fresh = self.config.train, self.step == 0
+        with reporting(self.config.output, 0 if is_fresh else self.step + 1, self.steps) as report:
+            if self.step < self.steps:
+                self._loss(
+                    [self.batch]
+                )  # compiles the check in `_save` now, not in a preemption's last seconds
+            if is_fresh:
+                report(0, self._validate())
+            with deferred_signals() as signals:
+                stopping = False
+                while self.step < self.steps and not stopping:
+                    metrics = self._take_step()
+                    stopping, is_last = hosts.on_any_host(bool(signals)), self.step == self.steps
+                    if is_last or (self.step % train.validate_every == 0 and not stopping):
+                        metrics |= self._validate()
+                    report(self.step, metrics)
+                    if is_last or stopping or self.step % train.save_every == 0:
+                        self._save()
+                    self.checkpoints.wait(block=False)
+                self._publish()
+                if self.step < self.steps:
+                    log.warning("Stopped and saved at step %d. The same command resumes.", self.step)
+                    signals.append(signal.SIGTERM)  # for the hosts that weren't signalled themselves
+
+    def _take_step(self) -> Metrics:
+        started = time.perf_counter()
+        self.state, on_device = self.stepper.step(self.state, self.frozen, self.batch)
+        self.step += 1
+        self.batch = self.feed.batch(self.step, self.stepper.abstract_batch)  # while the devices work
+        metrics = {name: value.item() for name, value in jax.device_get(on_device).items()}
+        self._require_finite(*metrics.values())
+        return metrics | {"tokens_per_second": metrics["tokens"] / (time.perf_counter() - started)}
+
+    def _validate(self) -> Metrics:
+        if not len(self.feed.validation):
+            return {}
+        return {"validation_loss": self._loss(self.feed.validation_batches(self.stepper.abstract_batch))}
+
+    def _save(self) -> None:
+        self._loss([self.batch])  # a step's own loss vouches only for the weights before its update
+        self.checkpoints.save(self.step, self.state)
+        self.saved_step = self.step
+
+    def _publish(self) -> None:
+        """Put the mutation at the top of the folder too, once its checkpoint is safe."""
+        self.checkpoints.wait()
+        write_mutation = self.checkpoints.mutation_writer(self.state.weights)
+        hosts.leader_does(lambda: write_mutation(self.config.output))
+
+    def _loss(self, batches: Iterable[Batch]) -> float:
+        sums = [
+            jax.device_get(self.stepper.evaluate(self.state.weights, self.frozen, each)) for each in batches
+        ]
+        loss = sum(float(total) for total, _ in sums) / sum(int(count) for _, count in sums)
+        self._require_finite(loss)
+        return loss
+
+    def _require_finite(self, *values: float) -> None:
+        if not all(map(math.isfinite, values)):
+            kept = (
+                f"the checkpoint of step {self.saved_step} is kept"
+                if self.saved_step
+                else "nothing was saved"
+            )
+            raise MutjaxError(
+                f"the loss or its gradient isn't finite at step {self.step}, so the run stopped and {kept}: "
+                "start a new run with a lower learning rate"
+            )
