@@ -1,5 +1,6 @@
 """The paper's mutation as a pure function, and the rules that plug into it."""
 
+from mutjax.mutation.calculator import Calculator
 from mutjax.mutation.elementwise import Elementwise
 from mutjax.mutation.pipeline import Aux, Params, init_params, lane_mask, mutate, mutate_step
 from mutjax.mutation.rule import Rule, register_rule, rule_class
@@ -7,6 +8,7 @@ from mutjax.mutation.sites import Mutation, Site
 
 __all__ = [
     "Aux",
+    "Calculator",
     "Elementwise",
     "Mutation",
     "Params",

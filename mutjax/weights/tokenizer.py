@@ -34,6 +34,13 @@ class Tokenizer:
     def decode(self, ids: Sequence[int], *, special: bool = False) -> str:
         return self.hf.backend_tokenizer.decode(list(ids), skip_special_tokens=not special)
 
+    def token_texts(self) -> list[str]:
+        """Each token's own text, by id."""
+        backend = self.hf.backend_tokenizer
+        return backend.decode_batch(
+            [[id_] for id_ in range(backend.get_vocab_size())], skip_special_tokens=False
+        )
+
     @property
     def has_chat_template(self) -> bool:
         return bool(self.hf.chat_template)

@@ -1,0 +1,135 @@
+"""Sentences around generated problems, and text that only looks like arithmetic.
+
+The held-out families never enter a fit.
+"""
+
+import re
+from fractions import Fraction
+from random import Random
+from typing import NamedTuple
+
+from mutjax.data.calculator.problems import FORMS, VERB_FORMS, WRITTEN_FORMS, Problem
+
+
+class Phrasings(NamedTuple):
+    """In a template, `{}` is the expression and `{C}` the same with a capital letter."""
+
+    equations: tuple[str, ...]
+    statements: tuple[str, ...]  # with no equals sign
+    questions: tuple[str, ...]
+    commands: tuple[str, ...]  # for "add a and b" and its like
+
+
+TRAINING = Phrasings(
+    equations=("{} =", "{C} =", "So {} =", "She has {} =", "Step 2: {} =", "The total is {} =", "\\[ {} ="),
+    statements=("{C} is", "Then {} is", "{C} equals"),
+    questions=("What is {}?", "Calculate {}.", "what is {}", "Find {}.", "{} = ?"),
+    commands=("{C}.", "Please {}."),
+)
+HELD_OUT = Phrasings(
+    equations=(
+        "Homework, due Friday\n\n3. {} =",
+        "Invoice notes\n- Shipping and handling: {} =",
+        "The foreman checked his clipboard, frowned, and scribbled {} =",
+        "**Working.** Putting it all together, {} =",
+        "Earlier we found 12 * 12 = 144. In the same way, {} =",
+    ),
+    statements=(
+        "As everyone knows, {} is equal to",
+        "Therefore {} gives",
+        "Note that {} is",
+        "Clearly, {} yields",
+    ),
+    questions=(
+        "How much is {}?",
+        "Hi! Can you work out {} for me?",
+        "I need help with my homework. What's {}?",
+        "Compute {}. Give only the number.",
+        "Could you tell me the value of {}?",
+        "Evaluate the following: {}",
+    ),
+    commands=("Can you {}?", "{C}, please", "What do you get if you {}?"),
+)
+
+LOOKALIKES = {
+    "algebra": (
+        "{d}x + {n} =",
+        "Solve {d}x - {n} =",
+        "{d}y * {d2} + {n} =",
+        "x^2 + {n} * {d} =",
+        "{d}(x + {n}) =",
+    ),
+    "dates": (
+        "The meeting on {month}/{day}/{year} is",
+        "{year}-{month}-{day} =",
+        "Date: {day}/{month}/{year} =",
+    ),
+    "times": ("{month}:{n} - {d}:{n2} =", "The train at {month}:{n} is", "{d} pm - {d2} am ="),
+    "phones": ("Call {k}-{k2}-{m} =", "My number, {k}-{m}, is", "({k}) {k2}-{m} is", "+1-{k}-{k2}-{m} ="),
+    "versions": ("Python 3.{d}.{d2} is", "v{d}.{n} + {d2} =", "Upgrade: {d}.{d2}.{n} - {d}.{d2}.{n2} ="),
+    "ranges": ("Grades: {n}-{k} =", "Pages {n}-{k} is", "{year}–{later} is", "A dose of {d} - {n} is"),
+    "scores": ("The final score was {d}-{d2}, which is", "They won {n}–{d}, and {n}–{d} is", "{d}-{d2} is"),
+    "screens": ("1920x1080 is", "The resolution 1280 x 720 is", "2560x1440 =", "A {d}x{d2} is"),
+    "numbering": ("{d}. {n}\n{d2}. {n2} =", "{d}) Apples {n} =", "Section {d}.{d2} - {n} is"),
+    "code": (
+        "x[{d} + {n}] =",
+        "if {n} % {d} ==",
+        "total += {n} * {d}\ncount =",
+        'print("{d} + {n} =',
+        "f({d}*{n}, y=",
+    ),
+    "units": ("1/{d} hour =", "{d} feet + {n} inches =", "{d} hours + {n} minutes =", "{d}/{n} of a mile ="),
+    "decimal commas": ("{d},{d2} + {n} =", "{n},{n2} * {d} =", "{d} * {n},{d2} ="),
+    "unreadable parts": (
+        *("{d} million + {n} =", "sqrt({n}) + {d} =", "two + {d} * {n} =", "√{n} + {d} * {d2} ="),
+        *("half of {n} + {d} =", "{d}! + {n} * {d2} =", "{d} 1/2 + {n} =", "price * {d} + {n} ="),
+    ),
+}
+
+_NUMBER = r"-?[$€£]?\d+(?:,\d{3}(?!\d))*(?:\.\d+)?"
+
+
+def _fill(template: str, problem: Problem) -> Problem:
+    text = problem.expression
+    return problem._replace(expression=template.format(text, C=text[0].upper() + text[1:]))
+
+
+def statement(rng: Random, form: str, phrasings: Phrasings, digits: int) -> Problem:
+    """Text whose true continuation is the answer."""
+    templates = phrasings.equations + (() if form in WRITTEN_FORMS else phrasings.statements)
+    return _fill(rng.choice(templates), FORMS[form](rng, digits))
+
+
+def question(rng: Random, form: str, phrasings: Phrasings, digits: int) -> Problem:
+    """A user's message."""
+    templates = (
+        ("{} = ?",)
+        if form in WRITTEN_FORMS
+        else phrasings.commands
+        if form in VERB_FORMS
+        else phrasings.questions
+    )
+    return _fill(rng.choice(templates), FORMS[form](rng, digits))
+
+
+def lookalike(rng: Random, kind: str) -> str:
+    ranges = {
+        "d": (2, 9),
+        "n": (10, 59),
+        "k": (200, 999),
+        "m": (1000, 9999),
+        "month": (1, 12),
+        "day": (1, 28),
+    }
+    numbers = {name + twin: rng.randint(*bounds) for name, bounds in ranges.items() for twin in ("", "2")}
+    year = rng.randint(1900, 2030)
+    return rng.choice(LOOKALIKES[kind]).format(**numbers, year=year, later=year + rng.randint(1, 30))
+
+
+def opens_with(reply: str, answer: str) -> bool:
+    """Whether a reply begins with this value, in any manner: 1,200 or $1200.00."""
+    if answer.startswith("["):
+        return reply.lstrip().startswith(answer)
+    if not (found := re.match(rf"\s*[$€£]?({_NUMBER})(?!\d|[.,]\d|%)", reply)):
+        return False
+    return Fraction(re.sub("[,$€£]", "", found[1])) == Fraction(answer)

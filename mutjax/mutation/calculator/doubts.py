@@ -1,0 +1,122 @@
+"""Well-formed expressions that may mean something else. Silence beats a wrong number."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Int
+
+from mutjax.mutation.calculator.expression import SLOTS, Expression
+from mutjax.mutation.calculator.keys import among
+from mutjax.mutation.calculator.rationals import first_reason
+from mutjax.mutation.calculator.tape import BITWISE, Note, Reason, Symbol, Trigger
+
+_ADDITIVE = (Symbol.ADD, Symbol.SUBTRACT, Symbol.TIGHT_DASH, Symbol.NEXT, Symbol.TO, Symbol.FROM)
+_EVERYDAY = (Symbol.TIGHT_DASH, Symbol.TIGHT_SLASH, Symbol.TIGHT_X, Symbol.FRACTION_BAR, Symbol.NEGATE)
+
+
+def noted(notes: Array, note: Note) -> Bool[Array, ""]:
+    return notes & int(note) != 0
+
+
+def doubt(expression: Expression, notes: Array, trigger: Array) -> Int[Array, ""]:
+    """The `Reason` to stay dark, if there is one."""
+    return first_reason(
+        (Reason.LOOKALIKE, _looks_like_something_else(expression, notes, trigger)),
+        (Reason.UNITS_DIFFER, _converts_units(expression, notes)),
+        (
+            Reason.AMBIGUOUS,
+            _has_two_readings(expression, notes) | _no_result_is_wanted(expression, notes, trigger),
+        ),
+    )
+
+
+def _small_values(expression: Expression) -> Int[Array, "operands"]:
+    """Each operand's last four digits."""
+    return (expression.operands.numerator[:, :4] * jnp.array([1, 10, 100, 1000])).sum(axis=1)
+
+
+def _looks_like_something_else(expression: Expression, notes: Array, trigger: Array) -> Array:
+    values, count, only = _small_values(expression), expression.count, expression.only
+    a, b, c = values[:3]
+    plain = (
+        ((expression.digits <= 4) & (expression.decimals == 0) & (expression.depths == 0)).all()
+        & ~expression.grouped
+        & ~noted(notes, Note.MONEY)
+    )
+    asked = noted(notes, Note.ASKED)
+    stated = (trigger >= Trigger.IS) & ~asked  # "10 - 20 is" says less than "10 - 20 ="
+    dashes, slashes = only(Symbol.TIGHT_DASH), only(Symbol.TIGHT_SLASH)
+
+    def lengths(*wanted: int) -> Array:
+        return (count == len(wanted)) & (expression.digits[: len(wanted)] == jnp.array(wanted)).all()
+
+    def year(value: Array) -> Array:
+        return (value >= 1500) & (value <= 2100)
+
+    def day_and_month(one: Array, other: Array) -> Array:
+        return (jnp.minimum(one, other) <= 12) & (jnp.maximum(one, other) <= 31)
+
+    short_year = slashes & (expression.digits[2] == 2)
+    date = (count == 3) & ((year(a) & (b <= 12) & (c <= 31)) | (day_and_month(a, b) & (year(c) | short_year)))
+    phone = lengths(3, 4) | lengths(3, 3, 4) | lengths(1, 3, 3, 4) | lengths(3, 2, 4)
+    rises = 2 * a < values.sum()
+    range_ = (dashes & ~asked & (trigger != Trigger.TIGHT_EQUALS)) | (only(Symbol.SUBTRACT) & stated)
+    years = dashes & (count == 2) & year(a) & year(b)
+    idiom = (
+        slashes
+        & (count == 2)
+        & (trigger >= Trigger.IS)
+        & (jnp.maximum(a, b) < 32)
+        & (a % jnp.maximum(b, 1) != 0)
+    )
+
+    short, long = jnp.minimum(a, b), jnp.maximum(a, b)
+    proportioned = (short >= 240) & (10 * long >= 12 * short) & (10 * long <= 24 * short)
+    screen = (count == 2) & proportioned & (long % 2 == 0) & ((short % 8 == 0) | (short % 10 == 0))
+    return plain & (
+        ((dashes | slashes) & date)
+        | (dashes & phone)
+        | ((range_ | years) & rises)
+        | idiom  # 24/7, 9/11
+        | (screen & (only(Symbol.TIGHT_X) | (only(Symbol.MULTIPLY) & stated)))
+    )
+
+
+def _converts_units(expression: Expression, notes: Array) -> Array:
+    units = jax.lax.population_count(notes // int(Note.UNIT_1))
+    mixed_sum = (units > 1) & among(expression.joints[0], _ADDITIVE)  # 2 hours + 30 minutes
+    a, b = _small_values(expression)[:2]
+    measured = (units > 0) & ~noted(notes, Note.MONEY)
+    fraction = (expression.count == 2) & ~noted(notes, Note.LABELLED_FIRST) & (expression.digits <= 2).all()
+    quantity = (measured & expression.only(Symbol.TIGHT_SLASH, Symbol.FRACTION_BAR)) | (
+        (measured | noted(notes, Note.WORDY)) & (a < b) & expression.only(*_EVERYDAY[1::2], Symbol.DIVIDE)
+    )
+    return mixed_sum | (fraction & quantity)  # 1/2 hour
+
+
+def _has_two_readings(expression: Expression, notes: Array) -> Array:
+    joints, depths, operands = expression.joints, expression.joint_depths, expression.operands
+    previous = jnp.where(SLOTS > 0, jnp.roll(joints, 1), Symbol.BLANK)
+    level = depths == jnp.roll(depths, 1)
+    divided = level & among(previous, [Symbol.DIVIDE, Symbol.TIGHT_SLASH])
+    share = (
+        operands.percent
+        | (expression.decimals > 0)
+        | among(previous, [Symbol.DIVIDE, Symbol.TIGHT_SLASH, Symbol.FRACTION_BAR])
+    )
+    return (
+        (divided & (joints == Symbol.ADJACENT)).any()  # 6/2(1 + 2)
+        | (divided & (previous == Symbol.DIVIDE) & (joints == Symbol.TIGHT_SLASH)).any()  # 6 ÷ 2/3
+        | ((joints == Symbol.OF) & ~share).any()  # 3 of 5
+        | (expression.has(Symbol.POWER) & expression.has(*BITWISE))  # there ^ may be XOR
+        | (
+            noted(notes, Note.WORD_POWER)
+            & (level & (previous == Symbol.NEGATE) & (joints == Symbol.POWER)).any()
+        )
+    )
+
+
+def _no_result_is_wanted(expression: Expression, notes: Array, trigger: Array) -> Array:
+    """Without an equals sign, the expression has to stand clear of the sentence and look like arithmetic."""
+    everyday = expression.only(*_EVERYDAY) & ~noted(notes, Note.ASKED)  # 3-2, 1/2, 4x4
+    misapplied = among(expression.function, [Symbol.MEAN, Symbol.VARIANCE]) & ~expression.is_list
+    return (trigger >= Trigger.IS) & (noted(notes, Note.IN_PROSE | Note.WORDY) | everyday | misapplied)
