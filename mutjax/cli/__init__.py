@@ -1,0 +1,50 @@
+"""The `mutjax` command. Results go to standard output; progress and errors go to standard error."""
+
+import logging
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+import mutjax
+from mutjax.cache import cache_folder
+from mutjax.cli.convert import convert
+from mutjax.cli.generate import chat, generate
+from mutjax.cli.train import train
+from mutjax.errors import MutjaxError
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+for command in (generate, chat, train, convert):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"mutjax {mutjax.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """A JAX Llama 3 that does exact arithmetic inside its forward pass."""
+
+
+def main() -> None:
+    # The libraries read these when they are imported.
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder() / "compiled"))
+    logger = logging.getLogger("mutjax")
+    logger.addHandler(logging.StreamHandler())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        app()
+    except (MutjaxError, OSError) as error:
+        sys.exit(f"error: {error}")

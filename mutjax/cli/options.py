@@ -1,0 +1,17 @@
+"""Options that several commands share."""
+
+from typing import Annotated
+
+from typer import Option
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+Model = Annotated[str, Option(help="A hub id, a Hugging Face folder or a run's output folder.")]
+Mutation = Annotated[str, Option(help="auto, none or a folder.")]
+Dtype = Annotated[str, Option(help="auto, float32 or bfloat16.")]
+MaxNewTokens = Annotated[int, Option(help="The longest reply, in tokens.")]
+Temperature = Annotated[float, Option(help="0 is greedy.")]
+TopK = Annotated[int | None, Option(help="Sample from this many tokens at most.")]
+TopP = Annotated[float, Option(help="Sample from the tokens that hold this share of the probability.")]
+Seed = Annotated[int | None, Option(help="Makes sampling repeatable.")]
+Trace = Annotated[bool, Option("--trace", help="Show the keys and the display at each token.")]

@@ -1,0 +1,106 @@
+"""Drives the compiled programs from the host, with shapes rounded up so that few are compiled."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import jax
+import numpy as np
+
+from mutjax.inference import decoding
+from mutjax.inference.decoding import MAX_STEPS, Rows, Steps
+from mutjax.inference.replies import Options, Reply
+from mutjax.inference.sampling import Sampling
+from mutjax.inference.trace import Calculation
+from mutjax.model import Cache, Llama
+from mutjax.mutation import Mutation
+
+_SHORTEST_PREFILL, _SMALLEST_CACHE = 16, 64
+_STEPS_BETWEEN_STOP_CHECKS = 4
+
+
+def bucket(size: int, least: int = 1) -> int:
+    return max(least, 1 << (size - 1).bit_length())
+
+
+def random_keys(replies: Sequence[Reply], seed: int | None) -> np.ndarray:
+    """A key for each reply that doesn't depend on its neighbours. Repeats of one prompt get different keys."""
+    seen, keys = Counter[tuple[int, ...]](), []
+    for reply in replies:
+        seen[prompt := tuple(reply.prompt)] += 1
+        keys.append(np.random.SeedSequence([seed or 0, seen[prompt], *prompt]).generate_state(2))
+    return np.array(keys)
+
+
+def run_batch(
+    model: Llama,
+    mutation: Mutation | None,
+    replies: Sequence[Reply],
+    keys: np.ndarray,
+    options: Options,
+    eos_ids: Sequence[int],
+    *,
+    streaming: bool = False,
+) -> Iterator[None]:
+    """Generate until every reply is finished, yielding whenever they have grown."""
+    spare = bucket(len(replies)) - len(replies)
+
+    def column(values: Sequence[int]) -> np.ndarray:
+        return np.array([*values, *[0] * spare], np.int32)
+
+    cache = _prefill(
+        model,
+        mutation,
+        [reply.prompt[:-1] for reply in replies] + [[]] * spare,
+        max(r.limit for r in replies),
+    )
+    rows = Rows(
+        column([r.prompt[-1] for r in replies]),
+        column([r.limit for r in replies]),
+        np.pad(keys, ((0, spare), (0, 0))),
+    )
+    vocabulary = model.config.vocab_size
+    sampling = Sampling(
+        np.float32(options.temperature),
+        np.int32(min(options.top_k or vocabulary, vocabulary)),
+        np.float32(options.top_p),
+    )
+    count = np.int32(1 if streaming else _STEPS_BETWEEN_STOP_CHECKS if options.stop else MAX_STEPS)
+
+    while not all(reply.finish_reason for reply in replies):
+        cache, rows, steps = decoding.decode(
+            model, mutation, cache, rows, sampling, np.array(eos_ids, np.int32), count
+        )
+        rows, steps = jax.device_get((rows, steps))
+        _hand_out(steps, replies)
+        rows = rows._replace(
+            remaining=rows.remaining * column([not reply.finish_reason for reply in replies])
+        )
+        yield
+
+
+def _prefill(model: Llama, mutation: Mutation | None, prompts: Sequence[list[int]], room: int) -> Cache:
+    """A cache that holds the prompts, padded on the left, and has room for `room` more tokens."""
+    longest = max(map(len, prompts))
+    tokens_at_once = 512 if jax.default_backend() == "cpu" else 8192
+    chunk = min(bucket(longest, _SHORTEST_PREFILL), max(tokens_at_once // len(prompts), _SHORTEST_PREFILL))
+    width = -(-longest // chunk) * chunk
+    tokens, segment_ids = np.zeros((2, len(prompts), width), np.int32)
+    for row, prompt in enumerate(prompts):
+        tokens[row, width - len(prompt) :], segment_ids[row, width - len(prompt) :] = prompt, 1
+
+    cache = Cache.empty(
+        model.config, len(prompts), bucket(width + room, _SMALLEST_CACHE), model.dtype, mutation
+    )
+    for start in range(0, width, chunk):
+        span = np.s_[:, start : start + chunk]
+        cache = decoding.prefill(model, mutation, cache, tokens[span], segment_ids[span])
+    return cache
+
+
+def _hand_out(steps: Steps, replies: Sequence[Reply]) -> None:
+    for step, row in np.argwhere(steps.live):
+        reply, readouts = replies[row], steps.readouts
+        if not reply.finish_reason:
+            if readouts and readouts.stating[step, row]:
+                reply.calculations[int(readouts.serial[step, row])] = Calculation.at(readouts, (step, row))
+            reply.add(int(steps.tokens[step, row]))

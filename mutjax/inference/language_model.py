@@ -1,0 +1,167 @@
+"""`load`, and the object that it returns."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, overload
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+from jax.typing import ArrayLike
+from jaxtyping import Array, Float
+
+from mutjax.errors import MutjaxError
+from mutjax.inference import decoding
+from mutjax.inference.batching import bucket, random_keys, run_batch
+from mutjax.inference.replies import Generation, Options, Reply
+from mutjax.inference.trace import TokenTrace, describe
+from mutjax.model import Llama
+from mutjax.mutation import Calculator, Mutation
+from mutjax.weights.loading import open_model
+from mutjax.weights.mutations import find_mutation, load_mutation
+from mutjax.weights.tokenizer import Message, Tokenizer
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+Conversation = str | Sequence[Message]
+
+logger = logging.getLogger(__name__)
+
+
+def load(
+    model: str | Path = DEFAULT_MODEL,
+    *,
+    mutation: str | Path | None = "auto",
+    dtype: str = "auto",
+    mesh: Mesh | None = None,
+) -> "LanguageModel":
+    """Open a hub id, a Hugging Face folder or a run's output folder.
+
+    `mutation` is "auto" (the folder's own, or the one shipped for these weights), None, or a folder.
+    `dtype` is "float32", "bfloat16" or "auto": float32 on CPU and bfloat16 on accelerators.
+    """
+    if dtype not in ("auto", "float32", "bfloat16"):
+        raise MutjaxError(f"dtype must be auto, float32 or bfloat16, not {dtype!r}")
+    if dtype == "auto":
+        dtype = "float32" if jax.default_backend() == "cpu" else "bfloat16"
+    llama, folder, fingerprint = open_model(model, jnp.dtype(dtype), mesh)
+    if mutation == "auto" and not (mutation := find_mutation(folder, fingerprint)):
+        logger.warning("No mutation exists for %s, so it runs plain. `mutjax train` fits one.", model)
+    loaded = (
+        None if mutation in (None, "none") else load_mutation(Path(str(mutation)).expanduser(), fingerprint)
+    )
+    return LanguageModel(llama, Tokenizer(folder), loaded)
+
+
+@dataclass(frozen=True)
+class LanguageModel:
+    """A Llama, its tokenizer and a mutation. `dataclasses.replace(lm, mutation=None)` shares the weights.
+
+    `generate`, `chat` and `stream` take the fields of `Options` as keywords.
+    """
+
+    model: Llama = field(repr=False)
+    tokenizer: Tokenizer = field(repr=False)
+    mutation: Mutation | None = field(default=None, repr=False)
+
+    @overload
+    def generate(self, prompt: str, **options: Any) -> Generation: ...  # type: ignore[overload-overlap]
+    @overload
+    def generate(self, prompt: Sequence[str], **options: Any) -> list[Generation]: ...
+    def generate(self, prompt: str | Sequence[str], **options: Any) -> Generation | list[Generation]:
+        """Continue raw text. A list of prompts gives a list, in the same order."""
+        if isinstance(prompt, str):
+            return self.generate([prompt], **options)[0]
+        settings = Options(**options)
+        replies = [self._reply(text, settings) for text in prompt]
+        keys = random_keys(replies, settings.seed)
+        by_length = np.argsort([len(reply.prompt) for reply in replies], kind="stable")
+        for start in range(0, len(replies), settings.batch_size):
+            rows = by_length[start : start + settings.batch_size]
+            for _ in self._run([replies[row] for row in rows], keys[rows], settings):
+                pass
+        return [reply.generation() for reply in replies]
+
+    def chat(self, conversation: Conversation, **options: Any) -> Generation:
+        """Reply to a user's message, or to a list of messages with "role" and "content"."""
+        return self.generate(self.chat_prompt(conversation), **options)
+
+    def chat_prompt(self, conversation: Conversation) -> str:
+        """The text that `chat` continues. Give it to `stream` or `inspect`, or a list of them to `generate`."""
+        messages = (
+            [{"role": "user", "content": conversation}] if isinstance(conversation, str) else conversation
+        )
+        if not all(
+            isinstance(message, Mapping) and {"role", "content"} <= set(message) for message in messages
+        ):
+            raise MutjaxError('each message must be a dict with "role" and "content"')
+        if not any(message["content"] for message in messages):
+            raise MutjaxError("the prompt is empty: give the model a message to answer")
+        return self.tokenizer.render_chat(messages)
+
+    def stream(self, prompt: str | Sequence[Message], **options: Any) -> Iterator[str]:
+        """Pieces of the text that `generate` gives for a string, or `chat` for a list of messages."""
+        settings = Options(**options)
+        reply = self._reply(prompt if isinstance(prompt, str) else self.chat_prompt(prompt), settings)
+
+        def pieces() -> Iterator[str]:
+            sent = 0
+            for _ in self._run([reply], random_keys([reply], settings.seed), settings, streaming=True):
+                if piece := reply.settled_text[sent:]:
+                    sent += len(piece)
+                    yield piece
+
+        return pieces()
+
+    def logits(self, token_ids: ArrayLike | Sequence[Sequence[int]]) -> Float[Array, "batch time vocab"]:
+        tokens = jnp.asarray(token_ids)
+        if tokens.ndim != 2 or not tokens.size or not jnp.issubdtype(tokens.dtype, jnp.integer):
+            raise MutjaxError(
+                f"token ids must be integers of shape [batch, time], not {tokens.dtype}{tokens.shape}"
+            )
+        if not isinstance(tokens, jax.core.Tracer):
+            self._check_ids(np.asarray(tokens))
+        return decoding.logits(self.model, self.mutation, tokens)
+
+    def inspect(self, text: str | Sequence[int]) -> list[TokenTrace]:
+        """For each token of a text or a list of ids: the keys that it pressed, and the display after it."""
+        rule = self.require_calculator()
+        ids = self.tokenizer.encode(text) if isinstance(text, str) else list(text)
+        tokens, segment_ids = np.zeros((2, 1, bucket(len(ids), 64)), np.int32)
+        tokens[0, : len(ids)], segment_ids[0, : len(ids)] = ids, 1
+        self._check_ids(tokens[:, : len(ids)])
+        trace = jax.device_get(decoding.trace(self.model, self.mutation, tokens, segment_ids))
+        texts = [self.tokenizer.decode([token], special=True) for token in ids]
+        return describe(rule, texts, jax.tree.map(lambda leaf: leaf[0], trace))
+
+    def require_calculator(self) -> Calculator:
+        if not (self.mutation and isinstance(rule := self.mutation.rule, Calculator)):
+            raise MutjaxError("there is no calculator to trace: load the model with one")
+        return rule
+
+    def _check_ids(self, tokens: np.ndarray) -> None:
+        config = self.model.config
+        if ((tokens < 0) | (tokens >= config.vocab_size)).any():
+            raise MutjaxError(f"token ids must be from 0 to {config.vocab_size - 1}")
+        if tokens.shape[1] > config.max_position_embeddings:
+            raise MutjaxError(
+                f"{tokens.shape[1]} tokens exceed the model's context of {config.max_position_embeddings}"
+            )
+
+    def _reply(self, prompt: str, options: Options) -> Reply:
+        if not isinstance(prompt, str):
+            raise MutjaxError(
+                f"a prompt must be a string, not {type(prompt).__name__}: for messages, use chat"
+            )
+        ids = self.tokenizer.encode(prompt) if prompt else []
+        return Reply(ids, self.tokenizer, options, self.model.config.max_position_embeddings)
+
+    def _run(
+        self, replies: list[Reply], keys: np.ndarray, options: Options, streaming: bool = False
+    ) -> Iterator[None]:
+        return run_batch(
+            self.model, self.mutation, replies, keys, options, self.tokenizer.eos_ids, streaming=streaming
+        )

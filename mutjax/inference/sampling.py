@@ -1,0 +1,50 @@
+"""Choosing the next token. Settings are arrays, so changing them compiles nothing."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+
+class Sampling(NamedTuple):
+    temperature: Float[Array, ""]  # 0 is greedy
+    top_k: Int[Array, ""]
+    top_p: Float[Array, ""]
+
+
+def sample(logits: Float[Array, "batch vocab"], keys: Array, sampling: Sampling) -> Int[Array, "batch"]:
+    def draw() -> Array:
+        probabilities = jax.nn.softmax((logits - logits.max(axis=-1, keepdims=True)) / sampling.temperature)
+        kept = jax.vmap(truncate, (0, None))(probabilities, sampling)
+        return jax.vmap(jax.random.categorical)(keys, jnp.log(kept))
+
+    return jax.lax.cond(sampling.temperature > 0, draw, lambda: logits.argmax(axis=-1))
+
+
+def truncate(probabilities: Float[Array, "vocab"], sampling: Sampling) -> Float[Array, "vocab"]:
+    """Keep the `top_k` likeliest tokens, then the fewest of those that hold `top_p` of their mass."""
+
+    def top_k() -> Array:
+        return _fewest(probabilities, lambda kept: jnp.count_nonzero(kept) >= sampling.top_k)
+
+    def top_p() -> Array:
+        return _fewest(likeliest, lambda kept: kept.sum() >= sampling.top_p * likeliest.sum())
+
+    likeliest = jax.lax.cond(sampling.top_k < len(probabilities), top_k, lambda: probabilities)
+    return jax.lax.cond(sampling.top_p < 1, top_p, lambda: likeliest)
+
+
+def _fewest(probabilities: Array, suffices: Callable[[Array], Array]) -> Array:
+    """Zero all below the highest cut-off that suffices. Finding it bit by bit is faster than sorting."""
+    bits = jax.lax.bitcast_convert_type(probabilities, jnp.int32)  # ordered as the floats are
+
+    def above(cutoff: Array) -> Array:
+        return jnp.where(bits >= cutoff, probabilities, 0)
+
+    def refine(step: Array, cutoff: Array) -> Array:
+        higher = cutoff | (1 << (29 - step))
+        return jnp.where(suffices(above(higher)), higher, cutoff)
+
+    return above(jax.lax.fori_loop(0, 30, refine, jnp.int32(0)))
