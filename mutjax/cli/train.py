@@ -22,9 +22,9 @@ def train(
 
     config = load_config(RunConfig, arguments or [])
     if config.fits_calculator:
-        from mutjax.workflows.fit import fit_calculator
+        from mutjax.workflows.fit import describe_report, fit_calculator
 
-        fit_calculator(config)
+        print(describe_report(fit_calculator(config)))
         return
 
     import datasets

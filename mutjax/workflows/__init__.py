@@ -1,0 +1,1 @@
+"""Jobs that join the other packages."""

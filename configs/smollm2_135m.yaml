@@ -1,0 +1,5 @@
+# Fits the calculator that ships for this model.
+model: HuggingFaceTB/SmolLM2-135M-Instruct
+output: runs/smollm2_135m
+fit:
+  corpora: [gsm8k, wikitext]
