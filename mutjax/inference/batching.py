@@ -89,7 +89,7 @@ def _prefill(model: Llama, mutation: Mutation | None, prompts: Sequence[list[int
         tokens[row, width - len(prompt) :], segment_ids[row, width - len(prompt) :] = prompt, 1
 
     cache = Cache.empty(
-        model.config, len(prompts), bucket(width + room, _SMALLEST_CACHE), model.dtype, mutation
+        model.config, len(prompts), bucket(width + room, _SMALLEST_CACHE), model.dtype, mutation, model.mesh
     )
     for start in range(0, width, chunk):
         span = np.s_[:, start : start + chunk]

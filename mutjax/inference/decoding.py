@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from mutjax.inference.sampling import Sampling, sample
 from mutjax.model import Cache, Llama
+from mutjax.model.sharding import replicate
 from mutjax.mutation import Aux, Mutation
 from mutjax.mutation.calculator.machine import Readout
 from mutjax.mutation.calculator.rule import Trace
@@ -43,7 +44,7 @@ def logits(
 
 @jax.jit
 def trace(model: Llama, mutation: Mutation, tokens: Array, segment_ids: Array) -> Trace | None:
-    return calculator_trace(model(tokens, segment_ids, mutation=mutation).aux)
+    return replicate(model.mesh, calculator_trace(model(tokens, segment_ids, mutation=mutation).aux))
 
 
 @functools.partial(jax.jit, donate_argnames="cache")
@@ -82,4 +83,5 @@ def decode(
     shapes = jax.eval_shape(step, cache, rows)[2]
     blank = jax.tree.map(lambda leaf: jnp.zeros((MAX_STEPS, *leaf.shape), leaf.dtype), shapes)
     start = (jnp.int32(0), cache, rows, blank)
-    return jax.lax.while_loop(lambda loop: (loop[0] < count) & loop[2].remaining.any(), record, start)[1:]
+    end = jax.lax.while_loop(lambda loop: (loop[0] < count) & loop[2].remaining.any(), record, start)
+    return end[1], *replicate(model.mesh, end[2:])

@@ -91,6 +91,5 @@ class Attention(nnx.Module):
         memory = LayerCache(rope.rotate(keys, context.rotation).swapaxes(1, 2), values.swapaxes(1, 2))
         if cache is not None:
             memory = cache.write(memory, context.start)
-            memory = LayerCache(*(constrain(context.mesh, part, "tensor") for part in memory))
         attended = _attend(rope.rotate(queries, context.rotation), memory, context)
         return self.o_proj(attended.reshape(*x.shape[:2], -1)), memory

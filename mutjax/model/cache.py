@@ -1,5 +1,6 @@
 """What decoding remembers: keys, values and the rule's state."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -8,6 +9,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 
 from mutjax.model.config import LlamaConfig
+from mutjax.model.sharding import AnyMesh, constrain
 from mutjax.mutation import Mutation
 
 
@@ -40,7 +42,10 @@ class Cache(NamedTuple):
         capacity: int,
         dtype: DTypeLike,
         mutation: Mutation | None = None,
+        mesh: AnyMesh | None = None,
     ) -> "Cache":
+        if mesh is not None:
+            return _empty_in_shards(mesh, config, batch, capacity, dtype, mutation)
         shape = (batch, config.num_key_value_heads, capacity, config.head_dim)
         return cls(
             layers=tuple(
@@ -51,3 +56,14 @@ class Cache(NamedTuple):
             filled=jnp.zeros((), jnp.int32),
             rule_states=mutation.init_state(batch) if mutation else (),
         )
+
+    def on(self, mesh: AnyMesh | None) -> "Cache":
+        """Split by rows, and keys and values by heads too."""
+        layers = jax.tree.map(lambda x: constrain(mesh, x, "tensor"), self.layers)
+        segment_ids, states = jax.tree.map(partial(constrain, mesh), (self.segment_ids, self.rule_states))
+        return Cache(layers, segment_ids, self.filled, states)
+
+
+@partial(jax.jit, static_argnums=range(5))
+def _empty_in_shards(mesh: AnyMesh, *arguments: Any) -> Cache:
+    return Cache.empty(*arguments).on(mesh)

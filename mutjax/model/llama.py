@@ -105,7 +105,7 @@ class Llama(nnx.Module):
         if cache is not None:
             cache = Cache(
                 tuple(memories), context.key_segments, cache.filled + tokens.shape[1], tuple(states)
-            )
+            ).on(self.mesh)
         return Output(x, cache, tuple(aux), tuple(activations))
 
     def logits(self, hidden: Float[Array, "... embed"]) -> Float[Array, "... vocab"]:

@@ -71,6 +71,11 @@ def constrain(mesh: AnyMesh | None, x: Array, *rest: str | None) -> Array:
     return jax.lax.with_sharding_constraint(x, NamedSharding(mesh, rows_spec(mesh, len(x), *rest)))
 
 
+def replicate(mesh: AnyMesh | None, tree: Any) -> Any:
+    """For results that every host reads."""
+    return tree if mesh is None else jax.lax.with_sharding_constraint(tree, weight_sharding(mesh))
+
+
 def on_own_rows(mesh: AnyMesh | None, function: Callable[..., Any], shared: Any, *by_row: Any) -> Any:
     """`function(shared, *by_row)`, each device taking its own rows whole, with no communication inside."""
     if mesh is None:
