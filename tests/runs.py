@@ -8,12 +8,17 @@ import traceback
 
 import jax
 import numpy as np
+from safetensors.numpy import load_file, save_file
 
+from mutjax.data.calculator import blank_calculator, key_labels
+from mutjax.mutation import Mutation, Params, Site
 from mutjax.training.config import RunConfig
 from mutjax.training.config_files import load_config
-from mutjax.training.loop import train
 from mutjax.training.reporting import read_metrics
 from mutjax.weights import orbax, runs
+from mutjax.weights.loading import open_model
+from mutjax.weights.mutations import save_mutation
+from mutjax.weights.tokenizer import Tokenizer
 
 # Children fork from a server that has done the slow imports, but hasn't started JAX.
 PROCESSES = multiprocessing.get_context("forkserver")
@@ -58,10 +63,6 @@ def free_port():
         return server.getsockname()[1]
 
 
-def train_each(*configs):
-    return [train(config) for config in configs]
-
-
 class Child:
     """`function(*args)` in a new process that has `devices` virtual CPU devices."""
 
@@ -92,6 +93,7 @@ class Child:
 def _serve(results, devices, cache, function, args):
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_num_cpu_devices", devices)
+    jax.config.update("jax_disable_most_optimizations", True)  # compiling is nearly all of the time
     if cache:
         jax.config.update("jax_compilation_cache_dir", str(cache))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
@@ -101,3 +103,22 @@ def _serve(results, devices, cache, function, args):
         results.send((traceback.format_exc(), error))
     if jax.distributed.is_initialized():
         jax.distributed.shutdown()
+
+
+def wire_calculator(folder):
+    """Give a tiny model a calculator that reads sums exactly and writes noise, so that it lights."""
+    weights = load_file(folder / "model.safetensors")
+    weights["model.layers.0.self_attn.o_proj.weight"] *= 0  # layer 0 now sees each token alone
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
+
+    (llama, _, fingerprint), tokenizer = open_model(folder, "float32"), Tokenizer(folder)
+    rule, text = blank_calculator(tokenizer), "1234567890+1=5." + tokenizer.hf.eos_token
+    tokens, offsets = tokenizer.encode_with_offsets(text)
+    z = np.asarray(jax.jit(lambda: llama(np.array([tokens])).activations[0][0])())
+    logits = 12 * np.eye(len(rule.chords))[key_labels(rule, text, offsets)]
+    w_pre = np.linalg.lstsq(z, logits)[0].T.astype(np.float32)
+    w_post = np.random.default_rng(0).normal(size=(16, len(rule.pieces))).astype(np.float32)
+    params = Params(rule, w_pre, np.zeros(len(w_pre), np.float32), w_post, scale=np.full(16, 4, np.float32))
+    site = Site((0, 1), np.arange(2 * z.shape[1]) < z.shape[1] + 16, params)
+    save_mutation(folder, Mutation((site,)), base_model="tiny", base_fingerprint=fingerprint)
+    return folder

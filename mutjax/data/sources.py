@@ -8,8 +8,7 @@ import tempfile
 import urllib.request
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
+from mutjax.cache import cache_folder
 from mutjax.errors import MutjaxError
 
 log = logging.getLogger(__name__)
@@ -74,7 +73,7 @@ def fetch(relative_path: str, data_dir: Path | None) -> Path:
             raise MutjaxError(f"{path} is missing: check the data folder, or give none to download the file")
         return path
     origin, sha256 = FILES[relative_path]
-    path = user_cache_path("mutjax") / "data" / relative_path
+    path = cache_folder() / "data" / relative_path
     if not path.is_file() or _sha256(path) != sha256:
         _download(f"{HOST}/{origin}", sha256, path)
     return path

@@ -126,7 +126,8 @@ class RunConfig(Section):
     def _has_something_to_do(self) -> Self:
         chosen = self.train.model_fields_set
         if self.fits_calculator:
-            if "weights" in chosen or self.lora.model_fields_set or self.mutation.model_fields_set:
+            unused = chosen - {"steps", "batch_size", "save_every"}
+            if unused or self.lora.model_fields_set or self.mutation.model_fields_set:
                 raise ValueError("there is nothing to train on: add data.path=FILE or data.sets=gsm8k")
         elif self.fit.model_fields_set:
             raise ValueError("fit.* is for fitting a calculator, which takes no data.path or data.sets")

@@ -22,6 +22,11 @@ class Section(pydantic.BaseModel):
         extra="forbid", frozen=True, allow_inf_nan=False, str_strip_whitespace=True, str_min_length=1
     )
 
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _allow_bare_heading(cls, settings: Any) -> Any:
+        return {} if settings is None else settings
+
 
 def _split(value: Any) -> Any:
     return [part.strip() for part in value.split(",")] if isinstance(value, str) else value

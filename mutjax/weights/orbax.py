@@ -74,7 +74,7 @@ def read_tensors(checkpoint: Path) -> dict[str, Tensor]:
 def reading(checkpoint: Path) -> Iterator[None]:
     try:
         yield
-    except (ValueError, FileNotFoundError) as error:
+    except (ValueError, KeyError, FileNotFoundError) as error:
         raise MutjaxError(
             f"{checkpoint} is cut off or damaged: copy it again, or remove it to use an earlier checkpoint"
         ) from error

@@ -1,0 +1,97 @@
+"""What can be known of GPU and TPU code without the hardware, and the tests that need a GPU."""
+
+import runpy
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from runs import Child
+from tiny import relative_error
+
+from mutjax.model import Llama, LlamaConfig, kernels, make_mesh, random_weights, weight_specs
+from mutjax.model.attention import Context, reference_attention
+from mutjax.model.cache import LayerCache
+from mutjax.weights.huggingface import read_config
+
+LOWERING = runpy.run_path(str(Path(__file__).parents[1] / "scripts" / "lower_steps.py"))
+SHAPE = LlamaConfig(64, 128, 128, 1, num_attention_heads=4, num_key_value_heads=2, head_dim=64)
+PACKED = np.stack([np.repeat([1, 2, 3, 0], [40, 50, 30, 8]), np.repeat([1, 2], [1, 127])]).astype(np.int32)
+STAND_INS = {
+    "splash": partial(kernels.splash_attention, interpret=True),
+    "cudnn": partial(kernels.cudnn_attention, implementation="xla"),
+}
+
+
+def reference(queries, keys, values, segments):
+    context = Context.of(SHAPE, segments, None)
+    return reference_attention(queries.swapaxes(1, 2), LayerCache(keys, values), context).swapaxes(1, 2)
+
+
+def assert_matches_reference(attend, dtype, tolerance):
+    rng = np.random.default_rng(0)
+    *inputs, direction = (jnp.asarray(rng.normal(size=(2, heads, 128, 64)), dtype) for heads in (4, 2, 2, 4))
+
+    def output_and_gradients(attend):
+        output, backward = jax.vjp(lambda *parts: attend(*parts, PACKED), *inputs)
+        return [part.astype(jnp.float32) for part in (output, *backward(direction))]
+
+    run = jax.jit(output_and_gradients, static_argnums=0)
+    for actual, expected in zip(run(attend), run(reference), strict=True):
+        assert relative_error(actual, expected) < tolerance
+
+
+@pytest.mark.parametrize("kernel", STAND_INS)
+def test_each_kernels_call_matches_the_reference_on_packed_rows(kernel):
+    assert_matches_reference(STAND_INS[kernel], jnp.float32, 1e-4)
+
+
+def model_error(kernel, dtype, mesh=None):
+    tokens = np.random.default_rng(0).integers(0, 64, PACKED.shape)
+    run = jax.jit(lambda model: model.logits(model(tokens, PACKED).hidden))
+    weights = random_weights(deviation=0.1)
+    return relative_error(
+        run(Llama(SHAPE, weights, dtype, mesh, kernel)), np.asarray(run(Llama(SHAPE, weights)))
+    )
+
+
+def sharded_kernel_error():
+    shapes = []
+    kernels.cudnn_attention = lambda *inputs: shapes.append(inputs[0].shape) or STAND_INS["cudnn"](*inputs)
+    return model_error("cudnn", jnp.float32, make_mesh(tensor=2)), shapes
+
+
+def test_on_a_mesh_a_kernel_takes_its_devices_rows_and_heads():
+    error, shapes = Child(sharded_kernel_error, devices=4).result()
+    assert shapes == [(1, 2, 128, 64)]
+    assert error < 1e-5
+
+
+@pytest.mark.gpu
+def test_cudnn_matches_the_reference_on_packed_rows():
+    if kernels.fastest_kernel(jnp.bfloat16, SHAPE.head_dim) != "cudnn":
+        pytest.skip("needs an NVIDIA GPU, Ampere or newer")
+    assert_matches_reference(kernels.cudnn_attention, jnp.bfloat16, 3e-2)
+    assert model_error("cudnn", jnp.bfloat16) < 5e-2
+
+
+@pytest.mark.parametrize(
+    ("model", "platform", "sizes"),
+    [("Llama-3.2-3B", "cuda", (1, 8, 1)), ("Llama-3.1-70B", "tpu", (1, 32, 8))],
+)
+def test_steps_lower_for_accelerators(data_dir, model, platform, sizes):
+    """Two layers deep. `scripts/lower_steps.py` lowers them all."""
+    shape = replace(read_config(data_dir / "llama3" / model), num_hidden_layers=2)
+    mesh = LOWERING["abstract_mesh"](platform, *sizes)
+    training, held = LOWERING["lower_training"](shape, mesh, platform)
+    decoding, served = LOWERING["lower_decoding"](shape, mesh, platform)
+    for text in (training, decoding):
+        assert f"num_partitions = {mesh.size}" in text
+        assert "callback" not in text
+    assert ("tpu_custom_call" in training) == (platform == "tpu")
+    count = sum(np.prod(spec.shape) for spec in weight_specs(shape).values())
+    per_device = [held["weights"] / 4, held["optimizer"] / 8, served["weights"] / 2]
+    np.testing.assert_allclose(per_device, count / mesh.size, rtol=0.02)
