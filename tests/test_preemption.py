@@ -1,14 +1,21 @@
 """Runs that are signalled, killed or out of disk, each in its own process."""
 
+import io
+import json
+import os
 import random
+import re
 import resource
 import signal
+import sys
 import time
 
 import pytest
-from runs import Child, as_bytes, configure, losses, saved_steps, saved_weights, write_sums
+from runs import Child, arguments, as_bytes, losses, saved_steps, saved_weights, write_sums
 
-from mutjax import MutjaxError
+from mutjax.cli import main
+from mutjax.training.config import RunConfig
+from mutjax.training.config_files import load_config
 from mutjax.training.loop import train
 
 STEPS = 200
@@ -16,15 +23,21 @@ SETTINGS = ("train.weights=all", "train.lr=1e-3", f"train.steps={STEPS}", "train
 
 
 @pytest.fixture(scope="module")
-def start(tiny_folder, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("preemption")
-    data = write_sums(folder / "sums.jsonl")
+def compiled(tmp_path_factory):
+    return tmp_path_factory.mktemp("compiled")
 
-    def start(run, save_every, function=train):
-        config = configure(tiny_folder, data, run, *SETTINGS, f"train.save_every={save_every}")
-        return Child(function, config, cache=folder / "compiled")
 
-    return start
+@pytest.fixture(scope="module")
+def settings(tiny_folder, tmp_path_factory):
+    data = write_sums(tmp_path_factory.mktemp("data") / "sums.jsonl")
+    return lambda run, every: arguments(tiny_folder, data, run, *SETTINGS, f"train.save_every={every}")
+
+
+@pytest.fixture(scope="module")
+def start(settings, compiled):
+    return lambda run, save_every: Child(
+        train, load_config(RunConfig, settings(run, save_every)), cache=compiled
+    )
 
 
 @pytest.fixture(scope="module")
@@ -87,13 +100,17 @@ def test_sigterm_and_ctrl_c_save_and_exit(start, undisturbed, tmp_path):
     assert outcome(tmp_path) == undisturbed
 
 
-def train_on_a_full_disk(config):
-    # The kernel now fails the writes of a checkpoint, while the smaller files still fit.
-    resource.setrlimit(resource.RLIMIT_FSIZE, (25_000, 25_000))
-    train(config)
+def run_command(settings, folder, file_limit):
+    """The exit status, standard output and standard error of `mutjax train`."""
+    resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, file_limit))
+    sys.argv, sys.stdout, sys.stderr = ["mutjax", "train", *settings], io.StringIO(), io.StringIO()
+    os.environ["XDG_CACHE_HOME"] = str(folder)
+    with pytest.raises(SystemExit) as stopped:
+        main()
+    return stopped.value.code, sys.stdout.getvalue(), sys.stderr.getvalue()
 
 
-def test_a_failed_save_is_one_line_and_loses_nothing(start, undisturbed, tmp_path):
+def test_a_failed_save_is_one_line_and_loses_nothing(start, settings, compiled, undisturbed, tmp_path):
     child = start(tmp_path, save_every=10)
     wait_until(lambda: logged_steps(tmp_path), child)
     child.send(signal.SIGTERM)
@@ -101,10 +118,19 @@ def test_a_failed_save_is_one_line_and_loses_nothing(start, undisturbed, tmp_pat
         child.result()
     before = saved_steps(tmp_path), as_bytes(saved_weights(tmp_path))
 
-    with pytest.raises(
-        MutjaxError, match=r"^can't write the checkpoint of step \d+ \(File too large\).*command"
-    ):
-        start(tmp_path, 10, train_on_a_full_disk).result()
+    def command(save_every, file_limit):
+        return Child(
+            run_command, settings(tmp_path, save_every), compiled, file_limit, cache=compiled
+        ).result()
+
+    # The kernel now fails the writes of a checkpoint, while the smaller files still fit.
+    status, output, log = command(10, file_limit=60_000)
+    assert re.fullmatch(r"error: can't write the checkpoint of step \d+ \(File too large\).*command", status)
+    assert not output
+    assert "Traceback" not in log
     assert (saved_steps(tmp_path), as_bytes(saved_weights(tmp_path))) == before
-    start(tmp_path, save_every=STEPS).result()
+
+    status, output, log = command(STEPS, resource.RLIM_INFINITY)
+    assert (status, json.loads(output)["step"]) == (0, STEPS)
+    assert f"Resuming after step {before[0][-1]}" in log
     assert outcome(tmp_path) == undisturbed

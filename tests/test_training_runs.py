@@ -118,6 +118,11 @@ def test_another_run_is_refused_by_name_and_changes_nothing(
     assert contents(run) == before
 
 
+def test_a_run_cannot_start_from_itself(run, data):
+    with pytest.raises(MutjaxError, match="holds the model to start from"):
+        train(configure(run, data, run, *SETTINGS))
+
+
 def test_a_calculator_fit_cannot_take_a_training_runs_folder(run, tiny_folder):
     fit = RunConfig(model=str(tiny_folder), output=run)
     with pytest.raises(MutjaxError, match="the job was training"), claim_output(fit, tiny_folder, "any"):

@@ -169,6 +169,19 @@ def test_a_batch_without_targets_has_zero_gradients(tiny_folder, tmp_path):
     assert not any(gradient.any() for gradient in gradients.values())
 
 
+def test_rematerialisation_and_the_chunked_loss_save_memory(tmp_path):
+    folder = save_tiny_llama(tmp_path / "model", num_hidden_layers=6, vocab_size=2048)
+
+    def working_bytes(setting):
+        parts = Parts(folder, tmp_path, "data.length=128", "lora.targets=v_proj", setting)
+        step = parts.stepper.step.lower(parts.stepper.abstract_state, parts.frozen, parts.batch())
+        return step.compile().memory_analysis().temp_size_in_bytes
+
+    frugal = working_bytes("train.remat=true")
+    assert frugal < 0.6 * working_bytes("train.remat=false")
+    assert frugal < 0.6 * working_bytes("train.loss_chunk=128")
+
+
 def test_cross_entropy_is_finite_for_large_logits():
     loss, gradient = jax.value_and_grad(cross_entropy)(
         jnp.array([[1e4, -1e4]]), jnp.array([1]), jnp.array([1])

@@ -17,7 +17,8 @@ def convert(
     ] = None,
 ) -> None:
     """Convert weights between Hugging Face and Orbax. LoRA is merged."""
-    from mutjax.weights import conversion
+    from mutjax.weights import conversion, orbax
 
+    orbax.silence_logs()
     conversion.convert(source, destination, to, dtype)
     print(destination)

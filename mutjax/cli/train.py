@@ -29,8 +29,12 @@ def train(
 
     import datasets
 
-    from mutjax.training import loop
+    from mutjax.training import hosts, loop
+    from mutjax.weights import orbax
 
+    orbax.silence_logs()
     if not sys.stderr.isatty():
         datasets.disable_progress_bars()
-    print(json.dumps(loop.train(config)))
+    result = loop.train(config)
+    if hosts.is_leader():
+        print(json.dumps(result))

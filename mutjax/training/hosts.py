@@ -13,6 +13,7 @@ from mutjax.training.config import ClusterConfig
 def join(cluster: ClusterConfig) -> None:
     """Connect to the other hosts, if there are any. Must come before any other use of JAX."""
     if (cluster.detect or cluster.coordinator) and not jax.distributed.is_initialized():
+        jax.config.update("jax_enable_preemption_service", False)  # it would swallow an early SIGTERM
         jax.distributed.initialize(cluster.coordinator, cluster.processes, cluster.process)
 
 
@@ -22,6 +23,10 @@ def is_leader() -> bool:
 
 def on_any_host(flag: bool) -> bool:
     return bool(multihost_utils.process_allgather(np.array(flag)).any()) if jax.process_count() > 1 else flag
+
+
+def wait_for_all() -> None:
+    on_any_host(False)
 
 
 def leader_does(action: Callable[[], object]) -> None:

@@ -47,6 +47,7 @@ def train(config: RunConfig) -> dict[str, Any]:
         pin_contents(output, {"data": feed.digest})
         with Checkpoints(learner, base.tensors) as checkpoints:
             _Run(learner, base.tensors, feed, checkpoints).finish()
+        hosts.wait_for_all()  # until the leader has closed the metrics
         return {"output": str(output), **read_metrics(output)[-1], **feed.counts}
 
 

@@ -40,6 +40,8 @@ def claim_output(
 
     def claim() -> None:
         _require_ours(folder)
+        if model.is_dir() and model.resolve().is_relative_to(folder.resolve()):
+            raise MutjaxError(f"{folder} holds the model to start from: choose another output")
         folder.mkdir(parents=True, exist_ok=True)
         _lock(held.enter_context((folder / _LOCK_FILE).open("w")), folder)
         if _has_results(folder):

@@ -95,7 +95,8 @@ def _progress(first_step: int, steps: int) -> Iterator[Report]:
             if "loss" in metrics:
                 status = f"loss {metrics['loss']:.4f}, {metrics['tokens_per_second']:,.0f} tokens/s"
                 bar.update(task, completed=step, description=status)
-                if bar.disable and time.monotonic() - logged > _LOG_SECONDS:
+                is_warm = step > max(first_step, 1)  # the first step's time is mostly compiling
+                if bar.disable and is_warm and time.monotonic() - logged > _LOG_SECONDS:
                     left = (steps - step) * metrics["tokens"] / metrics["tokens_per_second"]
                     log.info("Step %d of %d: %s, %.0f min left", step, steps, status, left / 60)
                     logged = time.monotonic()

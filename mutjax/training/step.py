@@ -16,6 +16,8 @@ from mutjax.training.losses import Losses, summed_losses
 from mutjax.weights.runs import MUTATION
 
 FINAL_LR = 0.1  # of the peak
+# Otherwise XLA's CPU compiler recomputes every layer up front, and rematerialisation saves almost nothing.
+_CPU_OPTIONS = {"xla_disable_hlo_passes": "cse_barrier_expander"}
 
 
 class State(NamedTuple):
@@ -47,7 +49,12 @@ class Stepper:
         by_rows = NamedSharding(learner.mesh, PartitionSpec(None, BATCH_AXES))
         self.abstract_batch = Batch(*[jax.ShapeDtypeStruct(shape, jnp.int32, sharding=by_rows)] * 4)
 
-        self.step = jax.jit(self._step, donate_argnums=0, out_shardings=(self._shardings, replicated))
+        self.step = jax.jit(
+            self._step,
+            donate_argnums=0,
+            out_shardings=(self._shardings, replicated),
+            compiler_options=_CPU_OPTIONS if jax.default_backend() == "cpu" else None,
+        )
         self.evaluate = jax.jit(self._evaluate, out_shardings=replicated)
 
     def start(self, weights: Weights) -> State:

@@ -1,5 +1,6 @@
 """Orbax checkpoints of named weights, written in batches and read slice by slice."""
 
+import logging
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -16,6 +17,11 @@ from mutjax.weights.tensors import Index, Tensor
 
 _CHUNK_BYTES = 2**22  # the unit of reading, so that any mesh can fetch just its own slices
 _BATCH_BYTES = 2**27
+
+
+def silence_logs() -> None:
+    """For commands: Orbax logs a page of traceback for each failure that `writing` puts in one line."""
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
 
 
 @contextmanager
