@@ -121,6 +121,5 @@ def _print_trace(steps: "list[TokenTrace]") -> None:
         note = f"dark: {step.reason}" if step.reason else ""
         if step.calculation:
             note = f"{step.calculation.expression} = {step.calculation.result}"
-        print(
-            f"{step.token!r:<15} {' '.join(step.keys):<23} {step.confidence:<6.0%} {display:<12} {note}".rstrip()
-        )
+        keys = " ".join(step.keys)
+        print(f"{step.token!r:<15} {keys:<23} {step.confidence:<6.0%} {display:<12} {note}".rstrip())

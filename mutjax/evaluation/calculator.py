@@ -48,7 +48,7 @@ def accuracy(attempts: Sequence[Attempt]) -> float:
 
 
 def firings(lm: LanguageModel, texts: Iterable[str], tokens: int) -> tuple[list[str], int]:
-    """The text before each place where the display lights, and how many tokens were read: `tokens` at most."""
+    """The text before each place where the display lights, and how many of `tokens` there were to read."""
     assert lm.mutation
     stream = np.zeros((2, -(-tokens // (_ROW_LENGTH * _ROWS_AT_ONCE)), _ROWS_AT_ONCE, _ROW_LENGTH), np.int32)
     flat, count = stream.reshape(2, -1), 0

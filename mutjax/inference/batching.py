@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mutjax.inference import decoding
 from mutjax.inference.decoding import MAX_STEPS, Rows, Steps
@@ -23,7 +25,7 @@ def bucket(size: int, least: int = 1) -> int:
 
 
 def random_keys(replies: Sequence[Reply], seed: int | None) -> np.ndarray:
-    """A key for each reply that doesn't depend on its neighbours. Repeats of one prompt get different keys."""
+    """A key for each reply, whatever its neighbours. Repeats of one prompt get different keys."""
     seen, keys = Counter[tuple[int, ...]](), []
     for reply in replies:
         seen[prompt := tuple(reply.prompt)] += 1
@@ -44,37 +46,30 @@ def run_batch(
     """Generate until every reply is finished, yielding whenever they have grown."""
     spare = bucket(len(replies)) - len(replies)
 
-    def column(values: Sequence[int]) -> np.ndarray:
-        return np.array([*values, *[0] * spare], np.int32)
+    def column(values: ArrayLike) -> Any:
+        """One entry for each row of the batch. The spare rows are finished from the start."""
+        array = np.asarray(values)
+        return np.concatenate([array, np.zeros((spare, *array.shape[1:]), array.dtype)])
 
+    last_tokens, limits = np.array([(reply.prompt[-1], reply.limit) for reply in replies], np.int32).T
     cache = _prefill(
-        model,
-        mutation,
-        [reply.prompt[:-1] for reply in replies] + [[]] * spare,
-        max(r.limit for r in replies),
+        model, mutation, [reply.prompt[:-1] for reply in replies] + [[]] * spare, int(limits.max())
     )
-    rows = Rows(
-        column([r.prompt[-1] for r in replies]),
-        column([r.limit for r in replies]),
-        np.pad(keys, ((0, spare), (0, 0))),
-    )
+    rows = Rows(column(last_tokens), column(limits), column(keys))
     vocabulary = model.config.vocab_size
     sampling = Sampling(
-        np.float32(options.temperature),
-        np.int32(min(options.top_k or vocabulary, vocabulary)),
-        np.float32(options.top_p),
+        float(options.temperature), int(min(options.top_k or vocabulary, vocabulary)), float(options.top_p)
     )
-    count = np.int32(1 if streaming else _STEPS_BETWEEN_STOP_CHECKS if options.stop else MAX_STEPS)
+    count = 1 if streaming else _STEPS_BETWEEN_STOP_CHECKS if options.stop else MAX_STEPS
 
     while not all(reply.finish_reason for reply in replies):
         cache, rows, steps = decoding.decode(
-            model, mutation, cache, rows, sampling, np.array(eos_ids, np.int32), count
+            model, mutation, cache, rows, sampling, np.array(eos_ids, int), count
         )
         rows, steps = jax.device_get((rows, steps))
         _hand_out(steps, replies)
-        rows = rows._replace(
-            remaining=rows.remaining * column([not reply.finish_reason for reply in replies])
-        )
+        unfinished = column([not reply.finish_reason for reply in replies])
+        rows = rows._replace(remaining=rows.remaining * unfinished)
         yield
 
 

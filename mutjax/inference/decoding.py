@@ -60,7 +60,7 @@ def decode(
     rows: Rows,
     sampling: Sampling,
     eos_ids: Int[Array, "eos"],
-    count: Int[Array, ""],
+    count: int,
 ) -> tuple[Cache, Rows, Steps]:
     """Generate `count` tokens for each row, or fewer if all finish."""
 

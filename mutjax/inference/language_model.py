@@ -90,7 +90,7 @@ class LanguageModel:
         return self.generate(self.chat_prompt(conversation), **options)
 
     def chat_prompt(self, conversation: Conversation) -> str:
-        """The text that `chat` continues. Give it to `stream` or `inspect`, or a list of them to `generate`."""
+        """The text that `chat` continues. Give it to `inspect`, or a list of them to `generate`."""
         messages = (
             [{"role": "user", "content": conversation}] if isinstance(conversation, str) else conversation
         )

@@ -67,7 +67,7 @@ class Reply:
             raise MutjaxError("the prompt is empty: give the model some text to continue")
         if len(prompt) >= context_length:
             raise MutjaxError(
-                f"the prompt has {len(prompt)} tokens, but the model's context is {context_length}: shorten it"
+                f"the prompt has {len(prompt)} tokens, but the context is {context_length}: shorten it"
             )
         self.prompt, self._tokenizer, self._stops = prompt, tokenizer, tuple(options.stop or ())
         self.limit = min(options.max_new_tokens, context_length - len(prompt))

@@ -1,4 +1,4 @@
-"""Choosing the next token. Settings are arrays, so changing them compiles nothing."""
+"""Choosing the next token. Settings are traced, so changing them compiles nothing."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,9 +9,9 @@ from jaxtyping import Array, Float, Int
 
 
 class Sampling(NamedTuple):
-    temperature: Float[Array, ""]  # 0 is greedy
-    top_k: Int[Array, ""]
-    top_p: Float[Array, ""]
+    temperature: float  # 0 is greedy
+    top_k: int
+    top_p: float
 
 
 def sample(logits: Float[Array, "batch vocab"], keys: Array, sampling: Sampling) -> Int[Array, "batch"]:

@@ -14,9 +14,9 @@ class FitConfig(Section):
     digits: Annotated[int, Field(ge=1, le=7)] = 6  # the longest generated operand
     replies: NonNegativeInt = 64  # of the model's own, sampled for the mix
     depth: PositiveInt = 4  # how many of the first layers may be read
-    read_lanes: PositiveInt = 1280
+    read_lanes: PositiveInt = 1216
     write_lanes: PositiveInt = 1024
-    reader_steps: PositiveInt = 10_000  # `train.steps` sets both
-    writer_steps: PositiveInt = 600
+    reader_steps: PositiveInt = 8000  # `train.steps` sets both
+    writer_steps: PositiveInt = 400
     checks: PositiveInt = 128  # held-out problems to report on
     dtype: Literal["float32", "bfloat16"] = "bfloat16"  # of the frozen model; a fit serves both

@@ -16,7 +16,7 @@ import numpy as np
 from mutjax.data.calculator import blank_calculator, mix, phrasings
 from mutjax.data.calculator.mix import Labelled
 from mutjax.data.calculator.problems import FORMS, binary
-from mutjax.data.calculator.targets import allowed_tokens, hint_places
+from mutjax.data.calculator.targets import allowed_tokens, practice_places
 from mutjax.evaluation.calculator import accuracy, attempt, firings
 from mutjax.inference import LanguageModel
 from mutjax.mutation import Calculator, Mutation, Params, Site, lane_mask
@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 REPORT_FILE = "report.json"
 _READER_FILE = "reader.npz"  # kept until the mutation is whole, so that an interrupted fit resumes
-_WRITER_TOKENS = 12_000
+_WRITER_TOKENS = 16_000
 _FIRING_TOKENS_PER_CHECK = 256
 
 
@@ -80,15 +80,16 @@ def _fit(base: LanguageModel, config: RunConfig, reader_file: Path) -> Mutation:
     reader = Reader(tuple(layers.tolist()), *arrays)
 
     log.info("Fitting the writer")
-    tokens, labels, segment_ids = mix.pack(mix.take(texts, _WRITER_TOKENS), length)
+    equals = [index for index, chord in enumerate(rule.chords) if chord.endswith("EQUALS")]
+    worked = (text for text in texts if np.isin(text.labels, equals).mean() > 0.02)
+    tokens, labels, segment_ids = mix.pack(mix.take(worked, _WRITER_TOKENS), length)
     hidden = np.concatenate(
         [hidden_states(model, *row) for row in zip(tokens[:, None], segment_ids[:, None], strict=True)]
     )
-    real = segment_ids > 0
-    places = hint_places(rule, labels[real])
+    places = practice_places(rule, labels, segment_ids)
     writer = fit_writer(
         model,
-        hidden[real],
+        hidden.reshape(tokens.size, -1),
         allowed,
         places,
         writer_key,
@@ -105,8 +106,8 @@ def _documents(
     fit, rng = config.fit, Random(config.seed)
     public = {name: mix.public_text(rng, name, config.data.dir) for name in fit.corpora}
     sources = [
-        (mix.solved_problems(rng, fit.digits), 5),
-        (mix.known_words(rng), 5),
+        (mix.solved_problems(rng, fit.digits), 4),
+        (mix.known_words(rng), 7),
         (mix.python_source(rng), 2),
         *((texts, 6 if name == "gsm8k" else 2) for name, texts in public.items()),
         (_conversations(base, rng, config), 2),
@@ -170,7 +171,8 @@ def _check(lm: LanguageModel, config: RunConfig) -> dict[str, float]:
 
 def describe_report(report: dict[str, float]) -> str:
     return (
-        "Held-out accuracy on {problems} problems of 1 to 12 digits: {accuracy:.1%} (base model: {base_accuracy:.1%})\n"
+        "Held-out accuracy on {problems} problems of 1 to 12 digits: {accuracy:.1%} "
+        "(base model: {base_accuracy:.1%})\n"
         "Held-out accuracy on {problems} new phrasings: {phrasing_accuracy:.1%}\n"
         "False firing: {false_firings} in {firing_tokens:,} tokens of Python source"
     ).format(**report)

@@ -32,7 +32,7 @@ class Vocabulary(Protocol):
 def chords_of(text: str, offsets: Sequence[Span]) -> list[Chord]:
     """A character that takes several tokens presses its key on the last of them."""
     following = [start for start, end in offsets[1:]] + [len(text)]
-    chords = []
+    chords: list[Chord] = []
     for (start, end), next_start in zip(offsets, following, strict=True):
         if start == end:  # a token that the tokenizer added, such as BOS
             chords.append((Key.BOUNDARY,))
@@ -60,7 +60,7 @@ def token_chord(token: str, stem: str = "") -> Chord:
 
 
 def _simplified(token: str, keys: list[Key]) -> Chord:
-    """Runs of signs that arithmetic has no use for share a few chords, so the reader has few to tell apart."""
+    """Runs of signs that arithmetic has no use for share a few chords, which keeps W_pre small."""
     for blank in (Key.SPACE, Key.NEWLINE):
         keys = [key for index, key in enumerate(keys) if not (index and key is blank is keys[index - 1])]
     if Key.NEWLINE in keys:

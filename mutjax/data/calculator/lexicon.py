@@ -43,24 +43,28 @@ _SIGNS = {
 
 _WORDS = {
     Key.FILLER: """the this these following please exactly exact me us for does do her his their its text
-        numbers list vectors matrices matrix bitwise arithmetic population final""",
-    Key.CLAUSE: """so then thus therefore hence because since if when that which but now next first
-        also i we you he she they it there means know note clearly finally has have had be will would can
+        first also number numbers list vectors matrices matrix bitwise arithmetic population final together
+        up""",
+    Key.CLAUSE: """so then thus therefore hence because since if when that which but now next
+        i we you he she they it there means know note clearly finally has have had be will would can
         could let""",
-    Key.SPOIL: """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen
-        sixteen seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety hundred
-        hundreds thousand thousands million millions billion billions trillion trillions lakh crore bn dozen
-        dozens half halves thirds fourths fifths sixths eighths tenths hundredths twice thrice double doubled
-        triple tripled quadruple halved than subtracted increased decreased reduced factorial choose sqrt root
-        roots cbrt log ln exp sin cos tan abs floor ceil gcd lcm pi infinity remainder reciprocal inverse
-        absolute round rounded nearest estimate binary hex hexadecimal octal roman base geometric harmonic
-        weighted sample cross am pm""",
+    Key.SPOIL: """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
+        fifteen sixteen seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety
+        tens hundred hundreds thousand thousands million millions billion billions trillion trillions lakh
+        crore grand dozen dozens half halves thirds fourths fifths sixths eighths tenths hundredths twice
+        thrice double doubled triple tripled quadruple halved than away subtracted increased decreased
+        reduced factorial choose sqrt root roots cbrt log ln exp sin cos tan sinh cosh tanh arcsin arccos
+        arctan abs floor ceil gcd lcm median pi infinity remainder reciprocal inverse absolute geometric
+        harmonic weighted sample cross""",
+    Key.SETTING: "base binary hex hexadecimal octal roman round rounded nearest estimate",
+    Key.TASK: "how why explain describe show steps prove write translate code program function python",
     Key.LABEL: """square cube step problem question exercise chapter section page version figure table room
-        third fourth fifth tenth quarter score scored won lost beat january february april june july august
+        third fourth fifth tenth quarter january february april june july august
         september october november december""",
+    Key.LETTER: "am pm",  # and every single letter
     Key.X: "x",
     Key.A: "a an per",
-    Key.UNIT_1: "dollar dollars euro euros sec secs second seconds mm millimeter millimeters mg ml milliliters",
+    Key.UNIT_1: "dollar dollars euro euros sec secs second seconds mm millimeters mg ml milliliters",
     Key.UNIT_2: "cent cents min mins minute minutes cm centimeter centimeters gram grams liter liters litres",
     Key.UNIT_3: "hr hrs hour hours meter meters metres kg kilogram kilograms teaspoon teaspoons tsp",
     Key.UNIT_4: "day days km kilometer kilometers kilometres oz ounce ounces",
@@ -89,14 +93,14 @@ _WORDS = {
     Key.OF: "of",
     Key.AND: "and",
     Key.BY: "by",
-    Key.TO: "to",
+    Key.TO: "to into",
     Key.FROM: "from",
     Key.BETWEEN: "between",
     Key.SUM: "sum",
     Key.PRODUCT: "product",
     Key.DIFFERENCE: "difference",
     Key.QUOTIENT: "quotient",
-    Key.MEAN: "mean average",
+    Key.MEAN: "mean average avg",
     Key.VARIANCE: "variance",
     Key.ADD: "add adding",
     Key.SUBTRACT: "subtract subtracting",

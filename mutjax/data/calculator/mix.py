@@ -19,6 +19,7 @@ from mutjax.data.calculator.phrasings import LOOKALIKES, TRAINING
 from mutjax.data.calculator.problems import FORMS
 from mutjax.data.sources import fetch
 from mutjax.mutation import Calculator
+from mutjax.mutation.calculator.keys import Key
 
 # Their first bytes are shared with signs that the calculator knows.
 _FOREIGN_SIGNS = "√π°±∞≤≥≠∑∫½¼¾µ©™éèñüöçßαβΔθ中文万😀"
@@ -107,7 +108,11 @@ def shuffled_vocabulary(
     for token, text in enumerate(texts):
         if text and "\N{REPLACEMENT CHARACTER}" not in text:
             by_chord[token_chord(text)].append(token)
-    pool = [token for group in by_chord.values() for token in group * max(per_chord // len(group), 1)]
+    pool = [
+        token
+        for chord, group in by_chord.items()
+        for token in group * (1 if {Key.WORD, Key.FOREIGN} & set(chord) else max(per_chord // len(group), 4))
+    ]
     rng.shuffle(pool)
     marks = [
         token

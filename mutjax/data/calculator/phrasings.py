@@ -21,34 +21,52 @@ class Phrasings(NamedTuple):
 
 
 TRAINING = Phrasings(
-    equations=("{} =", "{C} =", "So {} =", "She has {} =", "Step 2: {} =", "The total is {} =", "\\[ {} ="),
-    statements=("{C} is", "Then {} is", "{C} equals"),
-    questions=("What is {}?", "Calculate {}.", "what is {}", "Find {}.", "{} = ?"),
-    commands=("{C}.", "Please {}."),
+    equations=(
+        *("{} =", "{C} =", "So {} =", "She has {} =", "Step 2: {} =", "The total is {} =", "\\[ {} ="),
+        *("Homework\n\n3. {} =", "Notes\n- Shipping: {} =", "**Working.** Putting it together, {} ="),
+    ),
+    statements=("{C} is", "Then {} is", "{C} equals", "As you know, {} is equal to", "Therefore {} gives"),
+    questions=(
+        *(
+            "What is {}?",
+            "Calculate {}.",
+            "what is {}",
+            "Find {}.",
+            "{} = ?",
+            "How much is {}?",
+            "What's {}?",
+        ),
+        *(
+            "Hi! Can you work out {} for me?",
+            "Compute {}. Give only the number.",
+            "Evaluate the following: {}",
+        ),
+    ),
+    commands=("{C}.", "Please {}.", "Can you {}?", "{C}, please", "What do you get if you {}?"),
 )
 HELD_OUT = Phrasings(
     equations=(
-        "Homework, due Friday\n\n3. {} =",
-        "Invoice notes\n- Shipping and handling: {} =",
-        "The foreman checked his clipboard, frowned, and scribbled {} =",
-        "**Working.** Putting it all together, {} =",
+        "Field log, north paddock. Fence posts needed: {} =",
+        "The auditor checked her ledger, frowned, and scribbled {} =",
         "Earlier we found 12 * 12 = 144. In the same way, {} =",
+        "Part (b)\n\n* Subtotal before tax: {} =",
+        "Substituting back, we obtain {} =",
     ),
     statements=(
-        "As everyone knows, {} is equal to",
-        "Therefore {} gives",
-        "Note that {} is",
+        "Recall that {} is",
         "Clearly, {} yields",
+        "According to my receipt, {} equals",
+        "Hence {} makes",
     ),
     questions=(
-        "How much is {}?",
-        "Hi! Can you work out {} for me?",
-        "I need help with my homework. What's {}?",
-        "Compute {}. Give only the number.",
-        "Could you tell me the value of {}?",
-        "Evaluate the following: {}",
+        "Good morning. Could you tell me the value of {}?",
+        "My daughter is stuck on her homework. What does {} equal?",
+        "Determine {}. Thanks!",
+        "I'd like to know what {} is.",
+        "Quick check before my meeting: what's the result of {}?",
+        "Solve: {}",
     ),
-    commands=("Can you {}?", "{C}, please", "What do you get if you {}?"),
+    commands=("Would you {} for me?", "Now {}.", "Here is your next task: {}"),
 )
 
 LOOKALIKES = {

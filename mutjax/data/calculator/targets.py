@@ -1,26 +1,24 @@
-"""Which tokens may follow each piece on the display, and where in a text each hint is met."""
+"""Which tokens may follow each piece on the display, and where in a text to practise it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Protocol
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from mutjax.data.calculator.labels import token_chord
 from mutjax.errors import MutjaxError
 from mutjax.mutation import Calculator
 from mutjax.mutation.calculator.display import Hint
-from mutjax.mutation.calculator.keys import DIGITS, OPERATOR_SIGNS, OPERATOR_WORDS, Key, parse_chord
+from mutjax.mutation.calculator.keys import DIGITS, Key, parse_chord
 
-# After a result these would change its value: 0.25%, 10 + 4, 3 million, 7 = 8.
+# After a result these would change its value: 0.25%, 10 + 4, 7 = 8. The more that a hint forbids, the
+# more it disturbs the choice among the rest, so words that may be units ("times") stay allowed.
 _ALTERING = {
     *DIGITS,
-    *OPERATOR_SIGNS,
-    *OPERATOR_WORDS,
-    Key.PERCENT,
-    Key.X,
-    Key.SPOIL,
-    Key.EQUALS,
-    Key.BACKSLASH,
+    *(Key.PLUS, Key.DASH, Key.STAR, Key.CROSS, Key.SLASH, Key.CARET, Key.EQUALS, Key.PERCENT),
+    *(Key.X, Key.PLUS_WORD, Key.MINUS, Key.PERCENT_WORD),
 }
 
 
@@ -31,12 +29,9 @@ class Vocabulary(Protocol):
 
 
 def _leaves_result_alone(text: str) -> bool:
-    if text.strip() in ("**", "**.", "\\"):  # closing bold text, or LaTeX
-        return True
     body = text.lstrip(" ")
-    glued = text[:1].isalnum() or text[:1] in ("(", "[", "!")
-    first = (*token_chord(body if body.isalpha() else body[:1]), Key.SPACE)[0]
-    return not glued and first not in {*_ALTERING, Key.SPACE, Key.FOREIGN}
+    first = token_chord(body if body.isalpha() else body[:1])
+    return bool(body) and (text.startswith("**") or _ALTERING.isdisjoint(first))
 
 
 _HINTS: dict[Hint, Callable[[str], bool]] = {
@@ -53,31 +48,32 @@ def allowed_tokens(rule: Calculator, tokenizer: Vocabulary, vocab_size: int) -> 
     """A boolean for each piece and token."""
     texts = tokenizer.token_texts()[:vocab_size]
     ids = {text: token for token, text in reversed(list(enumerate(texts)))}
+    ids.setdefault(" -", ids.get(" ", -1))  # the display then shows the sign by itself
     allowed = np.zeros((len(rule.pieces), vocab_size), bool)
     for row, piece in zip(allowed, rule.pieces, strict=True):
         if isinstance(piece, Hint):
             row[: len(texts)] = [_HINTS[piece](text) for text in texts]
             row[list(tokenizer.eos_ids)] = piece is not Hint.MONEY
-        elif (token := ids.get(piece, ids.get(" ") if piece == " -" else None)) is not None:
-            row[token] = True
+        elif piece in ids:
+            row[ids[piece]] = True
         else:
-            raise MutjaxError(
-                f"the tokenizer has no token for {piece!r}, so it can't spell a result: use a Llama 3 tokenizer"
-            )
+            raise MutjaxError(f"the tokenizer has no token for {piece!r}: use a model with a byte-level one")
     return allowed
 
 
-def hint_places(rule: Calculator, labels: np.ndarray) -> Sequence[np.ndarray]:
-    """For each piece, the positions in a stream of labels at which to practise it."""
-    last_keys = np.array([(Key.NOTHING, *parse_chord(chord))[-1] for chord in rule.chords])[labels]
-    digit = last_keys < 10
+def practice_places(rule: Calculator, labels: np.ndarray, segment_ids: np.ndarray) -> list[np.ndarray]:
+    """For each piece, the positions in the flattened rows at which to practise it."""
+    certain = 100 * jax.nn.one_hot(labels, len(rule.chords))
+    _, _, trace = rule(certain, rule.init_state(len(labels)), jnp.asarray(segment_ids))
+    shown = np.ravel(trace.readout.piece)
+    last_keys = np.array([(Key.NOTHING, *parse_chord(chord))[-1] for chord in rule.chords])[labels.ravel()]
+    real = segment_ids.ravel() > 0
+    digit = real & (last_keys < 10)
     places = {
-        Hint.MONEY: np.isin(last_keys, [Key.EQUALS, Key.IS]),
-        Hint.END: digit | np.isin(last_keys, [Key.PERCENT, Key.CLOSE_SQUARE]),
-        Hint.NO_DIGIT: digit | (np.roll(digit, 1) & np.isin(last_keys, [Key.POINT, Key.COMMA])),
-        Hint.NO_COMMA: digit,
-        Hint.END_TURN: digit,
-        Hint.END_LINE: digit,
+        Hint.MONEY: last_keys == Key.EQUALS,
+        Hint.END: shown == Hint.END,
+        Hint.NO_DIGIT: (shown == Hint.END) | (np.roll(digit, 1) & np.isin(last_keys, [Key.POINT, Key.COMMA])),
     }
-    anywhere = np.ones_like(digit)
-    return [np.flatnonzero(places[piece] if isinstance(piece, Hint) else anywhere) for piece in rule.pieces]
+    return [
+        np.flatnonzero(places.get(piece, digit) if isinstance(piece, Hint) else real) for piece in rule.pieces
+    ]

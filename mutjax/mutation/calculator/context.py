@@ -46,7 +46,7 @@ _NOTES = {
     Phase.DOUBT: Note.UNSURE,
 }
 _BREAKS = {Key.CLAUSE, Key.AND, Key.CLEAR, Key.COMMA, Key.QUESTION, Key.LESS, Key.EQUALS, Key.EQUALS_WORD}
-_UNREADABLE = {Key.SPOIL, Key.LABEL, Key.LETTER, Key.X, Key.FOREIGN, Key.BACKSLASH}
+_UNREADABLE = {Key.SPOIL, Key.SETTING, Key.LABEL, Key.LETTER, Key.X, Key.FOREIGN, Key.BACKSLASH}
 
 
 def begin(context: State, key: Key) -> Move:
@@ -67,7 +67,9 @@ def outside(state: State, key: Key, spaced: bool) -> Move:
     spoiled = state.phase in (Phase.TAINTED, Phase.DOUBT)
     glued = state.phase is Phase.PROSE and not spaced  # f(3), v2, a[1]
 
-    if key in (Key.DASH, Key.STAR, Key.POINT, Key.GREATER, *_BITWISE) and not (spoiled and key is Key.STAR):
+    if key in (Key.DASH, Key.POINT, Key.GREATER, *_BITWISE) or (
+        key in (Key.STAR, Key.POWER, Key.A) and not spoiled
+    ):
         return Move(state._replace(pending=key, spaced=spaced))
     if key in FUNCTIONS or (key in STARTERS and key is not Key.OPEN_BRACE):
         return begin(TAINTED if glued and key not in WORDS and key is not Key.CURRENCY else state, key)
@@ -79,18 +81,18 @@ def outside(state: State, key: Key, spaced: bool) -> Move:
         return Move(ASKING if state == ASKING else CLEAN)
     if key in _BREAKS or (key is Key.BANG and not spoiled):
         return Move(CLEAN)
-    if key is Key.ASK:
+    if key is Key.ASK and not spoiled:
         return Move(ASKING)
     if key in OPERATOR_SIGNS or key in OPERATOR_WORDS or key is Key.PERCENT:
         return Move(state if state.phase is Phase.DOUBT else DANGLING)
     if key in _UNREADABLE or key is Key.OPEN_BRACE:
         return Move(state if spoiled else TAINTED)
-    if key in (Key.FILLER, Key.OF, Key.QUOTE, Key.BANG) or (key is Key.TO and state == ASKING):
+    if key in (Key.FILLER, Key.OF, Key.QUOTE, Key.BANG) or (
+        key in (Key.TO, Key.BY, Key.FROM) and (spoiled or state == ASKING)
+    ):
         return Move(CLEAN if state == LINE else state)
     if key is Key.ANSWER and not spoiled:
         return Move(ASKING if state == ASKING else CLEAN)
-    if key is Key.A and not spoiled:
-        return Move(state._replace(pending=key))
     return Move(State(Phase.TAINTED, words=state.words - 1) if state.words else PROSE)
 
 
@@ -101,7 +103,10 @@ def _resolve(state: State, key: Key, spaced: bool) -> Move:
     glued = context.phase is Phase.PROSE and not state.spaced
 
     if pending is Key.A:  # the article, or a variable
-        return outside(context if key in WORDS else TAINTED, key, spaced)
+        amount = spaced and (key in DIGITS or key is Key.CURRENCY)  # a $20 * 2 tip
+        return outside(context if key in WORDS else PROSE if amount else TAINTED, key, spaced)
+    if pending is Key.POWER:  # "raised 40 * 50" is prose; "x raised to 2" is not
+        return outside(PROSE if key in STARTERS else DANGLING, key, spaced)
     if pending is Key.POINT:
         if key in DIGITS and not spaced:
             return _begin_with(TAINTED if glued else context, pending, key)
@@ -117,7 +122,7 @@ def _resolve(state: State, key: Key, spaced: bool) -> Move:
     if pending is Key.DASH and not spaced:
         if key is Key.GREATER:
             return Move(CLEAN)
-        if key in WORDS and glued:  # a hyphen
+        if (key in WORDS and glued) or (key is Key.WORD and not state.spaced):  # a hyphen
             return Move(PROSE)
         if key in STARTERS and not glued:
             return _begin_with(context, pending, key)

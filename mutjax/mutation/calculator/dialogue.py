@@ -23,6 +23,7 @@ class Cue(IntEnum):
 class _Phase(Enum):
     OPEN = auto()
     QUALIFIED = auto()  # the turn says something that may change the answer: "in binary", "then add 2"
+    TASKED = auto()  # likewise, unless this is the "how" of "how much"
     ASKED = auto()
     PROMPTED = auto()  # "Answer" has followed the question
     ENDED = auto()  # the turn is over
@@ -34,7 +35,7 @@ class _State(NamedTuple):
     went_on: bool = False
 
 
-_QUALIFIERS = {*DIGITS, *OPERATOR_WORDS, *FUNCTION_WORDS, Key.SPOIL, Key.UNSURE, Key.QUESTION}
+_QUALIFIERS = {*DIGITS, *OPERATOR_WORDS, *FUNCTION_WORDS, Key.SPOIL, Key.SETTING, Key.UNSURE, Key.QUESTION}
 
 
 def _follow(state: _State, key: Key, asks: bool) -> tuple[_State, Cue]:
@@ -58,8 +59,10 @@ def _follow(state: _State, key: Key, asks: bool) -> tuple[_State, Cue]:
         following = {Key.BOUNDARY: _Phase.ENDED, Key.ANSWER: _Phase.PROMPTED, Key.A: _Phase.PROMPTED}
         return _State(following.get(key, _Phase.ASKED), state.went_on or key in WORDS), Cue.NONE
 
-    qualified = key is Key.SPOIL or (phase is _Phase.QUALIFIED and key is not Key.BOUNDARY)
-    return _State(_Phase.QUALIFIED if qualified else _Phase.OPEN), Cue.NONE
+    if key is Key.BOUNDARY or (phase, key) == (_Phase.TASKED, Key.ASK):
+        return _State(_Phase.OPEN), Cue.NONE
+    following = {Key.SETTING: _Phase.QUALIFIED, Key.TASK: _Phase.TASKED}
+    return _State(following.get(key, phase) if phase is _Phase.OPEN else _Phase.QUALIFIED), Cue.NONE
 
 
 @functools.cache

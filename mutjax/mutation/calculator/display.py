@@ -90,7 +90,7 @@ def advance(display: Display, result: Result, key: Array) -> Display:
     matches = (key == glyph) & (waiting | showing | (recalling & (cursor < result.integer_end)))
     currency = (key == Key.CURRENCY) & (waiting | (showing & (cursor <= sign)))
     idles = waiting & among(
-        key, [Key.SPACE, Key.NEWLINE, Key.STAR, Key.COLON, Key.EQUALS_WORD, Key.TO, Key.FILLER]
+        key, [Key.SPACE, Key.NEWLINE, Key.STAR, Key.COLON, Key.EQUALS_WORD, Key.TO, Key.FILLER, Key.ASK]
     )
     stays = currency | idles | (comma_fits & (key == Key.COMMA))
     closes = showing & (glyph == Key.NOTHING) & among(key, [Key.POINT, Key.COMMA])
@@ -145,4 +145,4 @@ def shown(display: Display, result: Result, group: int) -> Int[Array, ""]:
         ((mode == Mode.WAITING) | (mode == Mode.SHOWING) | recalled, glyph),
         (distinct & (display.cued | (restated > 1)) & ~comma_fits, Hint.NO_COMMA),
     ]
-    return jnp.select(*zip(*choices, strict=True), DARK)
+    return jnp.select([when for when, _ in choices], [piece for _, piece in choices], DARK)

@@ -10,7 +10,8 @@ from mutjax.mutation.calculator.rationals import first_reason
 from mutjax.mutation.calculator.tape import BITWISE, Note, Reason, Symbol, Trigger
 
 _ADDITIVE = (Symbol.ADD, Symbol.SUBTRACT, Symbol.TIGHT_DASH, Symbol.NEXT, Symbol.TO, Symbol.FROM)
-_EVERYDAY = (Symbol.TIGHT_DASH, Symbol.TIGHT_SLASH, Symbol.TIGHT_X, Symbol.FRACTION_BAR, Symbol.NEGATE)
+_DIVISIONS = (Symbol.DIVIDE, Symbol.TIGHT_SLASH, Symbol.FRACTION_BAR)
+_EVERYDAY = (Symbol.TIGHT_DASH, Symbol.TIGHT_SLASH, Symbol.TIGHT_X, Symbol.NEGATE)
 
 
 def noted(notes: Array, note: Note) -> Bool[Array, ""]:
@@ -43,7 +44,7 @@ def _looks_like_something_else(expression: Expression, notes: Array, trigger: Ar
         & ~noted(notes, Note.MONEY)
     )
     asked = noted(notes, Note.ASKED)
-    stated = (trigger >= Trigger.IS) & ~asked  # "10 - 20 is" says less than "10 - 20 ="
+    stated = (trigger >= Trigger.IS) & ~asked  # "1990 - 1995 is" says less than "1990 - 1995 ="
     dashes, slashes = only(Symbol.TIGHT_DASH), only(Symbol.TIGHT_SLASH)
 
     def lengths(*wanted: int) -> Array:
@@ -59,25 +60,26 @@ def _looks_like_something_else(expression: Expression, notes: Array, trigger: Ar
     date = (count == 3) & ((year(a) & (b <= 12) & (c <= 31)) | (day_and_month(a, b) & (year(c) | short_year)))
     phone = lengths(3, 4) | lengths(3, 3, 4) | lengths(1, 3, 3, 4) | lengths(3, 2, 4)
     rises = 2 * a < values.sum()
-    range_ = (dashes & ~asked & (trigger != Trigger.TIGHT_EQUALS)) | (only(Symbol.SUBTRACT) & stated)
-    years = dashes & (count == 2) & year(a) & year(b)
-    idiom = (
-        slashes
-        & (count == 2)
-        & (trigger >= Trigger.IS)
-        & (jnp.maximum(a, b) < 32)
-        & (a % jnp.maximum(b, 1) != 0)
-    )
+    range_ = dashes & ~asked & (trigger != Trigger.TIGHT_EQUALS)
+    years = (dashes | (only(Symbol.SUBTRACT) & stated)) & (count == 2) & year(a) & year(b)
+    small_fraction = (count == 2) & (expression.digits <= 2).all() & (a % jnp.maximum(b, 1) != 0)
+    # 24/7, 9/11, and ½ as the subject of a sentence
+    idiom = small_fraction & ((slashes & (trigger >= Trigger.IS)) | (only(Symbol.FRACTION_BAR) & stated))
 
     short, long = jnp.minimum(a, b), jnp.maximum(a, b)
     proportioned = (short >= 240) & (10 * long >= 12 * short) & (10 * long <= 24 * short)
     screen = (count == 2) & proportioned & (long % 2 == 0) & ((short % 8 == 0) | (short % 10 == 0))
-    return plain & (
-        ((dashes | slashes) & date)
-        | (dashes & phone)
-        | ((range_ | years) & rises)
-        | idiom  # 24/7, 9/11
-        | (screen & (only(Symbol.TIGHT_X) | (only(Symbol.MULTIPLY) & stated)))
+    hexadecimal = ((expression.joints == Symbol.TIGHT_X) & (expression.digits == 1) & (values == 0)).any()
+    return (
+        idiom
+        | hexadecimal
+        | plain
+        & (
+            ((dashes | slashes) & date)
+            | (dashes & phone)
+            | ((range_ | years) & rises)
+            | (screen & (only(Symbol.TIGHT_X) | (only(Symbol.MULTIPLY) & stated & ((a | b) % 8 == 0))))
+        )
     )
 
 
@@ -88,7 +90,7 @@ def _converts_units(expression: Expression, notes: Array) -> Array:
     measured = (units > 0) & ~noted(notes, Note.MONEY)
     fraction = (expression.count == 2) & ~noted(notes, Note.LABELLED_FIRST) & (expression.digits <= 2).all()
     quantity = (measured & expression.only(Symbol.TIGHT_SLASH, Symbol.FRACTION_BAR)) | (
-        (measured | noted(notes, Note.WORDY)) & (a < b) & expression.only(*_EVERYDAY[1::2], Symbol.DIVIDE)
+        (measured | noted(notes, Note.WORDY)) & (a < b) & expression.only(*_DIVISIONS)
     )
     return mixed_sum | (fraction & quantity)  # 1/2 hour
 
@@ -98,11 +100,7 @@ def _has_two_readings(expression: Expression, notes: Array) -> Array:
     previous = jnp.where(SLOTS > 0, jnp.roll(joints, 1), Symbol.BLANK)
     level = depths == jnp.roll(depths, 1)
     divided = level & among(previous, [Symbol.DIVIDE, Symbol.TIGHT_SLASH])
-    share = (
-        operands.percent
-        | (expression.decimals > 0)
-        | among(previous, [Symbol.DIVIDE, Symbol.TIGHT_SLASH, Symbol.FRACTION_BAR])
-    )
+    share = operands.percent | (expression.decimals > 0) | among(previous, _DIVISIONS)
     return (
         (divided & (joints == Symbol.ADJACENT)).any()  # 6/2(1 + 2)
         | (divided & (previous == Symbol.DIVIDE) & (joints == Symbol.TIGHT_SLASH)).any()  # 6 ÷ 2/3

@@ -14,7 +14,7 @@ from mutjax.mutation.calculator.lists import list_program
 from mutjax.mutation.calculator.parser import Parser
 from mutjax.mutation.calculator.programs import infix_program, run
 from mutjax.mutation.calculator.rationals import first_reason
-from mutjax.mutation.calculator.tape import OPERAND_DIGITS, TAPE_LENGTH, Note, Reason, Symbol
+from mutjax.mutation.calculator.tape import OPERAND_DIGITS, TAPE_LENGTH, Note, Reason, Symbol, Trigger
 from mutjax.mutation.calculator.writing import TEXT_LENGTH, write_results
 
 MEMORABLE_DIGITS = 5  # models copy shorter and rounder numbers well enough unaided
@@ -46,6 +46,7 @@ def evaluate(parser: Parser, trigger: Array) -> tuple[Result, Int[Array, ""]]:
             (Reason.UNSURE_KEY, noted(notes, Note.UNSURE)),
             (Reason.UNREADABLE_PART, noted(notes, Note.SPOILED)),
             (Reason.TOO_LONG, parser.length > TAPE_LENGTH),
+            (Reason.MALFORMED, trigger == Trigger.CUT_SHORT),
         ),
         expression.reason,
         first_reason((Reason.MALFORMED, expression.is_list & ~known_form)),

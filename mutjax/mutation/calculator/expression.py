@@ -53,7 +53,7 @@ def _ahead(values: Array, steps: int, fill: int = 0) -> Array:
 
 
 def _read_commas(tape: Array) -> tuple[Array, Array, Array]:
-    """A tape's tight commas all mark thousands or all separate items. Returns the tape, which, and a fault."""
+    """Tight commas all mark thousands or all separate items. Gives the tape, `grouped`, and any conflict."""
     digit, comma = tape < 10, tape == Symbol.COMMA
     three_after = _ahead(digit, 1) & _ahead(digit, 2) & _ahead(digit, 3) & ~_ahead(digit, 4)
     four_before = _ahead(digit, -2) & _ahead(digit, -3) & _ahead(digit, -4)
@@ -111,7 +111,7 @@ def split(symbols: Int[Array, "tape"]) -> Expression:
     bare_zero = per_operand((tape == 0) & ~inside_number)  # the 0 of 0.5 isn't counted
     reason = first_reason(
         (Reason.TOO_LONG, count > MAX_OPERANDS),
-        (Reason.MALFORMED, mixed_commas | unpaired | empty.any() | (points > 1).any()),
+        (Reason.MALFORMED, (count == 1) | mixed_commas | unpaired | empty.any() | (points > 1).any()),
         (Reason.OPERAND_TOO_LONG, (digits - bare_zero > OPERAND_DIGITS).any()),
         (Reason.LOOKALIKE, leading_zero.any()),  # 01, 0101
     )

@@ -9,7 +9,7 @@ from mutjax.mutation.calculator.keys import DIGITS, UNITS, WORDS, Key
 from mutjax.mutation.calculator.moves import CLEAN, DANGLING, PROSE, TAINTED, Move, Phase, State, operand
 from mutjax.mutation.calculator.tape import Note, Symbol, Trigger
 
-MAX_UNIT_WORDS = 4  # "21 in the first row + 15"
+MAX_UNIT_WORDS = 6  # "4 bottles of juice in the pantry + 4"
 
 _OPERATORS = {
     Key.PLUS: Symbol.ADD,
@@ -56,8 +56,8 @@ _COMPLETIONS = {
     Key.OF: {Key.FILLER},
 }
 _UNIT_WORDS = {
-    *(Key.WORD, Key.FILLER, Key.LABEL, Key.A, Key.LEFT, Key.RIGHT, Key.ANSWER, Key.ASSISTANT),
-    *(Key.OF, Key.TO, Key.BY, Key.FROM, Key.BETWEEN, Key.PRODUCT),
+    *(Key.WORD, Key.FILLER, Key.LABEL, Key.A, Key.LEFT, Key.RIGHT, Key.ANSWER),
+    *(Key.OF, Key.TO, Key.BY, Key.FROM, Key.BETWEEN, Key.PRODUCT, Key.ASK, Key.TASK, Key.ASSISTANT),
     *UNITS,
 }
 
@@ -71,8 +71,8 @@ def move(state: State, key: Key, spaced: bool) -> Move:
 
 def _abandon(key: Key, spaced: bool) -> Move:
     """The expression can't go on, and whatever would have continued it must not pass for a new one."""
-    trigger = Trigger.EQUALS if key is Key.EQUALS else Trigger.NONE
-    return outside(DANGLING, key, spaced)._replace(trigger=trigger)
+    trigger = Trigger.CUT_SHORT if key is Key.EQUALS else Trigger.NONE
+    return outside(TAINTED if key is Key.SPOIL else DANGLING, key, spaced)._replace(trigger=trigger)
 
 
 def _expecting(state: State, key: Key, spaced: bool) -> Move:
@@ -110,9 +110,12 @@ def _punctuated(state: State, key: Key, spaced: bool) -> Move:
     mark = state.pending
     if key in DIGITS and not spaced:
         symbol = Symbol.POINT if mark is Key.POINT else Symbol.COMMA
-        return Move(state._replace(phase=Phase.NUMBER, pending=None), write=(symbol, key))
+        notes = Note.COMPOUND if mark is Key.COMMA and state.listing else Note.NONE  # sum(1,2)
+        return Move(state._replace(phase=Phase.NUMBER, pending=None), write=(symbol, key), notes=notes)
     if mark is Key.COMMA and key in STARTERS and state.listing and not spaced:
         return operand(state, key, Symbol.COMMA)
+    if mark is Key.COMMA and key is Key.FILLER:  # "add 3 and 4, please"
+        return Move(State(Phase.LINKED, Key.FILLER))
     if mark is Key.COMMA:
         return _linked(State(Phase.LINKED, Key.COMMA, listing=state.listing), key, spaced)
     if (key in _OPERATORS and key not in WORDS) or (key is Key.POINT and not spaced):
@@ -122,7 +125,11 @@ def _punctuated(state: State, key: Key, spaced: bool) -> Move:
 
 def _percent(state: State, key: Key, spaced: bool) -> Move:
     """`%` is modulo where an operand follows and the spacing on both sides is the same."""
-    if state.pending is Key.PERCENT and spaced == state.spaced and (key in DIGITS or key is Key.OPEN):
+    if (
+        state.pending is Key.PERCENT
+        and spaced == state.spaced
+        and (key in DIGITS or key is Key.OPEN or (spaced and key is Key.DASH))
+    ):
         return operand(state, key, Symbol.MODULO)._replace(erase=True)
     return _complete(State(Phase.COMPLETE, listing=state.listing), key, spaced)
 
@@ -167,9 +174,11 @@ def _complete(state: State, key: Key, spaced: bool) -> Move:
         return _unit_word(state, key)
     if key in STARTERS:
         # After a word or two, a number may still belong to this one: 2 hours 30, 7 choose 2, 3 boxes of 12.
-        fresh = spaced and state.words >= (3 if state.pending in (Key.OF, *_LINKS) else 2)
+        fresh = spaced and state.words >= (
+            4 if state.pending is Key.OF else 3 if state.pending in _LINKS else 2
+        )
         return begin(PROSE if fresh else TAINTED, key)
-    if key is Key.CLAUSE or key is Key.CLEAR or (not bare and key in (Key.ASK, Key.BANG, *FUNCTIONS)):
+    if key is Key.CLAUSE or key is Key.CLEAR or (not bare and key in (Key.BANG, *FUNCTIONS)):
         return outside(PROSE, key, spaced)
     return _abandon(key, spaced)
 
@@ -194,7 +203,7 @@ def _operator(state: State, key: Key, spaced: bool) -> Move:
         return Move(state)
     if (sign, key) == (Key.STAR, Key.STAR) and not spaced:
         return Move(state._replace(phase=Phase.STARS))
-    if sign is Key.SLASH and (key in UNITS or (key is Key.WORD and state.labelled)):
+    if sign is Key.SLASH and (key in UNITS or (key in (Key.WORD, Key.LABEL, Key.ANSWER) and state.labelled)):
         return Move(unit)  # 60 pens/box
     if (
         sign is Key.DASH
@@ -230,6 +239,8 @@ def _linked(state: State, key: Key, spaced: bool) -> Move:
         return Move(
             State(Phase.EXPECTING, Key.BY, listing=state.listing), write=(shift,), notes=Note.COMPOUND
         )
+    if link is Key.FILLER and (key in _ENDINGS or key is Key.POINT):
+        return _complete(State(Phase.COMPLETE), key, spaced)
     if link is Key.TO and key is Key.FILLER:
         return Move(state)
     if link is Key.TO and key in (Key.POWER, Key.IS):  # to the power of, to get

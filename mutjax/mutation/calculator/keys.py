@@ -63,6 +63,8 @@ class Key(IntEnum):
     FILLER = auto()  # the, please: changes nothing
     CLAUSE = auto()  # so, because: what follows stands alone
     SPOIL = auto()  # million, sqrt, half: changes a value in a way we can't follow
+    SETTING = auto()  # binary, round: spoils, and changes the answer to a whole question
+    TASK = auto()  # explain, write: the user wants more than a number
     LABEL = auto()  # step, version, square: spoils a number after it, but may be part of a unit
     LETTER = auto()
     X = auto()

@@ -75,7 +75,7 @@ def _parse(machine: Machine, key: Array) -> _Step:
     key = jnp.where(before.escaped, parser.after_backslash(key), key)
     pressed, trigger = parser.press(before.parser, key, before.spaced)
     notes = before.parser.notes
-    wanted = noted(notes, Note.COMPOUND) & (
+    wanted = (noted(notes, Note.COMPOUND) | (trigger == Trigger.CUT_SHORT)) & (
         (trigger < Trigger.QUESTION)
         | noted(notes, Note.ASKED)
         | ((trigger == Trigger.QUESTION) & noted(notes, Note.OWN_LINE))

@@ -66,7 +66,7 @@ def after_backslash(key: Array) -> Array:
         Key.COMMA,
         Key.BANG,
     ]
-    unknown = [Key.WORD, Key.CLAUSE, Key.LABEL, Key.A, Key.TO, *UNITS, *FUNCTION_WORDS]
+    unknown = [Key.WORD, Key.CLAUSE, Key.LABEL, Key.TASK, Key.A, Key.TO, *UNITS, *FUNCTION_WORDS]
     meaning = np.arange(len(Key), dtype=np.int32)
     meaning[silent], meaning[unknown], meaning[Key.BACKSLASH] = Key.NOTHING, Key.SPOIL, Key.NEWLINE
     return jnp.asarray(meaning)[key]

@@ -76,7 +76,10 @@ def _field(op: Array, a: Rational, b: Rational) -> Outcome:
     )
     value = Rational(jnp.where(adds, total_negative, a.negative ^ b.negative), total, denominator, percent)
     return value, first_reason(
-        (Reason.AMBIGUOUS, adds & (a.percent != b.percent) & a.numerator.any()),  # 50 + 10% may mean 55
+        (
+            Reason.AMBIGUOUS,
+            adds & (a.percent != b.percent) & (a.percent | a.numerator.any()),
+        ),  # 50 + 10% may mean 55
         (Reason.ZERO_DIVISOR, divides & ~b.numerator.any()),
         (Reason.OVERFLOW, overflow.any() | (nat.length(total) > nat.MAX_DIGITS)),
     )

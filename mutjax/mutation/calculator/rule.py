@@ -53,11 +53,12 @@ class Calculator:
         segment_ids: Int[Array, "batch time"],
     ) -> tuple[Float[Array, "batch time pieces"], Machine, Trace]:
         chord, confidence = reading.argmax(axis=-1), jax.nn.softmax(reading).max(axis=-1)
-        keys = self._keys()[jnp.where(confidence >= self.threshold, chord, len(self.chords))]
+        keys = self.key_table()[jnp.where(confidence >= self.threshold, chord, len(self.chords))]
         state, readout = _run(state, keys, segment_ids, self.digit_group)
         return jax.nn.one_hot(readout.piece, len(self.pieces)), state, Trace(chord, confidence, readout)
 
-    def _keys(self) -> Int[Array, "chords+1 keys"]:
+    def key_table(self) -> Int[Array, "chords+1 keys"]:
+        """Each chord's keys, and last those of an unsure token."""
         chords = [*map(parse_chord, self.chords), (Key.UNSURE,)]
         padding = (Key.NOTHING,) * CHORD_LENGTH
         return jnp.asarray(np.array([(chord + padding)[:CHORD_LENGTH] for chord in chords], np.int32))

@@ -92,6 +92,7 @@ class Trigger(IntEnum):
     NONE = 0
     EQUALS = auto()
     TIGHT_EQUALS = auto()  # 3+4=
+    CUT_SHORT = auto()  # 3 + =
     IS = auto()
     QUESTION = auto()  # a question mark, or the end of a turn
     FULL_STOP = auto()

@@ -1,1 +1,1 @@
-"""Fitting a calculator's two projections to a frozen model. No gradient joins them, so each is fitted alone."""
+"""Fitting a calculator to a frozen model. No gradient joins its reader and writer, so each fits alone."""

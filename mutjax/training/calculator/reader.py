@@ -19,7 +19,12 @@ _SCORED_TOKENS = 60_000
 _LEAST_SHARE = 0.1  # of the lanes, for a layer to be worth reading
 _RIDGE = 0.3  # keeps whitening from magnifying faint directions, and bfloat16's noise with them
 _MARGIN = 4.0
+_ROUNDS, _LEARNING_RATE, _DECAY = 5, 0.003, 0.1
+_LEAST_DIFFICULTY = 0.03
 _ROWS_AT_ONCE = 2
+
+
+Projection = tuple[Float[Array, "chords read"], Float[Array, "chords"]]
 
 
 class Reader(NamedTuple):
@@ -50,24 +55,48 @@ def fit_reader(
     for start in range(0, len(tokens), _ROWS_AT_ONCE):
         span = slice(start, start + _ROWS_AT_ONCE)
         features[span] = _activations(model, tokens[span], segment_ids[span], layers, chosen)
-    features = features.reshape(-1, len(chosen))
+    labels = np.where(segment_ids > 0, labels, -1).ravel()
+    weight, bias = _fit_projection(features.reshape(-1, len(chosen)), labels, key, chords, steps, batch_size)
+    return Reader(layers, chosen, weight, bias)
+
+
+def _fit_projection(
+    features: np.ndarray, labels: np.ndarray, key: Array, chords: int, steps: int, batch_size: int
+) -> tuple[Array, Array]:
+    """Softmax regression with a margin, on whitened features. A label of -1 marks padding."""
     mean, whitener = _whitening(features[:_SCORED_TOKENS].astype(np.float32))
-    for part in np.array_split(features, 1 + len(features) // 8192):
-        part[:] = _whiten(part, mean, whitener)
-
-    def loss(weights: tuple[Array, Array], data: tuple[Array, Array, Array], key: Array) -> Array:
-        features, labels, usable = data
-        batch = jax.random.choice(key, usable, (batch_size,))
-        lanes = jax.lax.bitcast_convert_type(features[batch], jnp.bfloat16).astype(jnp.float32)
-        logits = lanes @ weights[0].T + weights[1] - _MARGIN * jax.nn.one_hot(labels[batch], chords)
-        return optax.softmax_cross_entropy_with_integer_labels(logits, labels[batch]).mean()
-
+    parts = [slice(start, start + 8192) for start in range(0, len(labels), 8192)]
+    for part in parts:
+        features[part] = _whiten(features[part], mean, whitener)
     # As integers, since XLA's CPU backend widens a whole bfloat16 array to gather from it.
-    data = (features.view(np.uint16), labels.ravel(), np.flatnonzero(segment_ids))
-    start_ = (jnp.zeros((chords, len(chosen))), jnp.zeros(chords))
-    weight, bias = minimise(loss, start_, data, key, steps=steps, lr=0.003, decay=0.1)
-    weight = storable(jnp.matmul(weight, whitener.T, precision="highest"))
-    return Reader(layers, chosen, weight, bias - jnp.matmul(weight, mean, precision="highest"))
+    bits = jnp.asarray(features.view(np.uint16))
+
+    def loss(weights: Projection, data: tuple[Array, Array, Array], key: Array) -> Array:
+        bits, labels, pool = data
+        batch = jax.random.choice(key, pool, (batch_size,))
+        return _losses(weights, bits[batch], labels[batch]).mean()
+
+    # Most tokens are soon read surely. Each round after the first dwells on those that aren't.
+    weights, difficulty = (jnp.zeros((chords, features.shape[1])), jnp.zeros(chords)), np.zeros(len(labels))
+    for round_, round_key in enumerate(jax.random.split(key, _ROUNDS)):
+        shares = (labels >= 0) * (difficulty + _LEAST_DIFFICULTY)
+        pool = np.random.default_rng(round_).choice(len(labels), len(labels), p=shares / shares.sum())
+        rate = _LEARNING_RATE * (1 - round_ / _ROUNDS)
+        weights = minimise(
+            loss, weights, (bits, labels, pool), round_key, steps=-(-steps // _ROUNDS), lr=rate, decay=_DECAY
+        )
+        losses = np.concatenate([_losses(weights, bits[part], labels[part]) for part in parts])
+        difficulty = difficulty / 2 + np.minimum(losses, 1)
+
+    weight = storable(jnp.matmul(weights[0], whitener.T, precision="highest"))
+    return weight, weights[1] - jnp.matmul(weight, mean, precision="highest")
+
+
+@jax.jit
+def _losses(weights: Projection, bits: Array, labels: Array) -> Array:
+    features = jax.lax.bitcast_convert_type(bits, jnp.bfloat16).astype(jnp.float32)
+    wanted = jax.nn.one_hot(labels, len(weights[1]))
+    return optax.softmax_cross_entropy(features @ weights[0].T + weights[1] - _MARGIN * wanted, wanted)
 
 
 @functools.partial(jax.jit, static_argnames="layers")

@@ -15,7 +15,8 @@ from mutjax.model import Llama
 from mutjax.training.calculator.descent import minimise, storable
 
 _BATCH = 64
-_MARGIN = 10.0  # in logits, between the allowed tokens and all others; twice that where there is no choice
+# In logits, between the allowed tokens and all others. A wider margin would blur a free choice.
+_FORCED_MARGIN, _NARROW_MARGIN, _FREE_MARGIN = 20.0, 10.0, 5.0
 _FORCE = 12.0  # the length of a code that allows one token, in lengths of the hidden state
 _SMALLEST_GAIN = 0.02  # fainter directions of the down projection would magnify rounding
 
@@ -51,8 +52,10 @@ def fit_writer(
     head = (model.head or model.embedding).weight[...].astype(jnp.float32) * model.norm.weight[...]
     forced = allowed.sum(axis=1) == 1
     lengths = np.where(forced, _FORCE, 1)[:, None].astype(np.float32)
-    # Pieces that leave a choice are few but harder, so they fill half of each batch.
-    shares = np.where(forced, 1 / forced.sum(), 1 / max((~forced).sum(), 1))
+    free = allowed.mean(axis=1) > 0.5
+    margins = jnp.select([forced, free], [_FORCED_MARGIN, _FREE_MARGIN], _NARROW_MARGIN)
+    # Pieces that leave a choice are few but harder, so they fill most of each batch.
+    shares = np.select([forced, free], [2 / forced.sum(), 1], 0.3)
     table = np.stack([np.resize(positions, len(hidden)) for positions in places])
 
     def loss(codes: Array, data: tuple[Array, ...], key: Array) -> Array:
@@ -63,7 +66,7 @@ def fit_writer(
         before, after = (
             _logits(head, state) for state in (states, states + (lengths * codes)[pieces] @ basis.T)
         )
-        return _piece_loss(before, after, allowed[pieces], _MARGIN * (1 + jnp.asarray(forced)[pieces])).mean()
+        return _piece_loss(before, after, allowed[pieces], margins[pieces]).mean()
 
     start = _solved_codes(head @ basis, allowed) * forced[:, None]
     codes = minimise(

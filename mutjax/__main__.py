@@ -1,0 +1,3 @@
+from mutjax.cli import main
+
+main()

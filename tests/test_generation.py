@@ -1,0 +1,169 @@
+"""Generation on a tiny random model, against transformers."""
+
+import dataclasses
+import json
+import shutil
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import torch
+from tiny import BOS, CHAT_TEMPLATE, oracle
+from transformers import TopKLogitsWarper, TopPLogitsWarper
+
+import mutjax
+from mutjax import MutjaxError
+from mutjax.inference import decoding
+from mutjax.inference.replies import Options, Reply
+from mutjax.inference.sampling import Sampling, sample, truncate
+from mutjax.weights.tokenizer import Tokenizer
+
+PROMPTS = ["a", "Hello there", "A longer prompt, which the others are padded to."]
+
+
+@pytest.fixture(scope="module")
+def lm(tiny_folder):
+    return mutjax.load(tiny_folder, mutation=None)
+
+
+def test_greedy_tokens_match_transformers_alone_and_in_a_padded_batch(lm, tiny_folder):
+    model = oracle(tiny_folder)
+    for prompt, batched in zip(PROMPTS, lm.generate(PROMPTS, max_new_tokens=40), strict=True):
+        ids = lm.tokenizer.encode(prompt)
+        theirs = model.generate(torch.tensor([ids]), max_new_tokens=40, do_sample=False)[0, len(ids) :]
+        assert batched.tokens == theirs.tolist()
+        assert batched == lm.generate(prompt, max_new_tokens=40)
+
+
+def test_sampling_follows_the_seed_and_not_the_neighbours(lm):
+    def run(prompts, seed):
+        return lm.generate(prompts, max_new_tokens=12, temperature=1.0, seed=seed)
+
+    assert run(PROMPTS, 1) == run(PROMPTS, 1) != run(PROMPTS, 2)
+    assert run(PROMPTS, 1)[1] == run(PROMPTS[1], 1)
+    assert run(PROMPTS, None) != run(PROMPTS, None)
+    assert len({out.text for out in run(["same"] * 3, 1)}) == 3
+
+
+@pytest.mark.parametrize(("top_k", "top_p"), [(1, 1.0), (7, 1.0), (100, 0.6), (20, 0.8), (100, 1e-9)])
+def test_truncation_keeps_the_tokens_that_transformers_keeps(top_k, top_p):
+    logits = 2 * torch.randn(1, 100, generator=torch.Generator().manual_seed(0))
+    theirs = TopPLogitsWarper(top_p)(None, TopKLogitsWarper(top_k)(None, logits))
+    ours = truncate(jax.nn.softmax(logits.numpy()[0]), Sampling(1.0, top_k, top_p))
+    np.testing.assert_array_equal(ours > 0, theirs[0].isfinite())
+
+
+def test_samples_follow_the_tempered_distribution():
+    logits = jnp.tile(jnp.array([0.0, 1.0, 2.0]), (4000, 1))
+    tokens = sample(logits, jax.random.split(jax.random.key(0), 4000), Sampling(2.0, 3, 1.0))
+    np.testing.assert_allclose(np.bincount(tokens) / 4000, jax.nn.softmax(logits[0] / 2), atol=0.025)
+
+
+def test_settings_and_nearby_lengths_compile_nothing_new(lm):
+    lm.generate("warm up", max_new_tokens=8)
+    compiled = decoding.decode._cache_size(), decoding.prefill._cache_size()
+    for size in range(1, 16):
+        lm.generate(
+            "x" * size, max_new_tokens=3 * size, temperature=size / 10, top_k=size, top_p=1 / size, stop="ab"
+        )
+    list(lm.stream("streamed", max_new_tokens=8))
+    assert (decoding.decode._cache_size(), decoding.prefill._cache_size()) == compiled
+
+
+def test_stop_strings_act_on_each_row(lm):
+    plain = lm.generate(PROMPTS, max_new_tokens=40)
+    stop = next(c for c in plain[1].text[3:] if c.isascii() and c not in plain[0].text)
+    stopped = lm.generate(PROMPTS, max_new_tokens=40, stop=stop)
+    assert stopped[0] == plain[0]
+    assert (stopped[1].text, stopped[1].finish_reason) == (plain[1].text.partition(stop)[0], "stop")
+
+
+def test_streaming_gives_the_same_text(lm):
+    pieces = list(lm.stream(PROMPTS[1], max_new_tokens=40))
+    assert len(pieces) > 5
+    assert "".join(pieces) == lm.generate(PROMPTS[1], max_new_tokens=40).text
+
+
+def test_unfinished_characters_and_stop_strings_are_held_back(lm):
+    reply, seen = Reply([0], lm.tokenizer, Options(stop="END"), 512), []
+    for token in lm.tokenizer.encode("÷ENOEND")[1:]:
+        reply.add(token)
+        seen.append(reply.settled_text)
+    assert seen == ["", "÷", "÷", "÷", "÷ENO", "÷ENO", "÷ENO", "÷ENO"]
+    assert reply.finish_reason == "stop"
+
+
+def test_the_end_of_the_context_is_a_finish_reason(lm):
+    endless = dataclasses.replace(lm, tokenizer=Tokenizer.__new__(Tokenizer))
+    vars(endless.tokenizer).update(vars(lm.tokenizer), eos_ids=())
+    near_end, short = endless.generate(["x" * 505, "x"], max_new_tokens=20)
+    assert (len(near_end.tokens), near_end.finish_reason) == (6, "context")
+    assert (len(short.tokens), short.finish_reason) == (20, "length")
+    ids = lm.tokenizer.encode("x" * 505) + near_end.tokens
+    assert lm.logits([ids])[0, 505:-1].argmax(-1).tolist() == near_end.tokens
+    assert lm.generate("x", max_new_tokens=0).text == ""
+
+
+def test_every_config_files_end_tokens_count(lm, tiny_folder, tmp_path):
+    third = lm.generate("a", max_new_tokens=3).tokens[2]
+    folder = shutil.copytree(tiny_folder, tmp_path / "model")
+    (folder / "generation_config.json").write_text(json.dumps({"eos_token_id": [third]}))
+    edited = dataclasses.replace(lm, tokenizer=Tokenizer(folder))
+    assert edited.tokenizer.eos_ids == (third, 257)
+    out = edited.generate("a", max_new_tokens=9)
+    assert (out.finish_reason, out.tokens[-1]) == ("eos", third)
+
+
+def test_an_end_token_inside_a_prompt_is_not_padding(lm):
+    prompts = ["a<|end|>b", "a much longer prompt"]
+    ids = lm.tokenizer.encode(prompts[0])
+    assert lm.generate(prompts, max_new_tokens=1)[0].tokens == [lm.logits([ids])[0, -1].argmax()]
+
+
+def test_every_path_has_exactly_one_bos(lm):
+    for text in ("raw", f"{BOS}raw", lm.chat_prompt("hello")):
+        assert lm.tokenizer.encode(text).count(256) == 1
+    assert lm.chat("hello", max_new_tokens=5) == lm.chat(
+        [{"role": "user", "content": "hello"}], max_new_tokens=5
+    )
+
+
+def test_the_chat_template_does_not_read_the_clock(tiny_folder):
+    tokenizer = Tokenizer(tiny_folder)
+    tokenizer.hf.chat_template = (
+        "{{ date_string if date_string is defined else strftime_now('%Y') }}" + CHAT_TEMPLATE
+    )
+    assert tokenizer.render_chat([{"role": "user", "content": "hi"}]).startswith("26 Jul 2024")
+
+
+def test_decoding_keeps_spaces(tiny_folder):
+    tokenizer = Tokenizer(tiny_folder)
+    tokenizer.hf.clean_up_tokenization_spaces = True
+    assert tokenizer.decode(tokenizer.encode("3 , 4 . it 's")) == "3 , 4 . it 's"
+
+
+def test_a_model_without_a_mutation_says_so(tiny_folder, caplog):
+    assert mutjax.load(tiny_folder).mutation is None
+    assert "No mutation exists" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda lm: lm.generate(""), "prompt is empty"),
+        (lambda lm: lm.chat(""), "prompt is empty"),
+        (lambda lm: lm.generate("x" * 511), "context is 512"),
+        (lambda lm: lm.stream("x", temperature=-1), "temperature must be"),
+        (lambda lm: lm.generate("x", top_p=0), "top_p must be"),
+        (lambda lm: lm.generate("x", stop=[""]), "stop must be"),
+        (lambda lm: lm.generate([{"role": "user"}]), "use chat"),
+        (lambda lm: lm.chat(["hello"]), '"role" and "content"'),
+        (lambda lm: lm.logits([[264]]), "from 0 to 263"),
+        (lambda lm: lm.logits([1, 2]), "shape"),
+        (lambda lm: lm.inspect("1 + 1 ="), "no calculator"),
+    ],
+)
+def test_mistakes_are_named(lm, call, message):
+    with pytest.raises(MutjaxError, match=message):
+        call(lm)

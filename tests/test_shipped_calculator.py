@@ -1,0 +1,128 @@
+"""SmolLM2-135M-Instruct with the calculator that ships for it."""
+
+import dataclasses
+from random import Random
+
+import jax
+import numpy as np
+import pytest
+import torch
+from tiny import SMOL, oracle, relative_error
+
+import mutjax
+from mutjax.data.calculator import phrasings
+from mutjax.data.calculator.problems import FORMS, Problem, binary
+from mutjax.evaluation.calculator import accuracy, attempt
+from mutjax.inference import Calculation, decoding
+from mutjax.weights.mutations import PRETRAINED
+
+PROMPT = "48213 * 9177 ="
+
+
+@pytest.fixture(scope="module")
+def lm():
+    return mutjax.load(SMOL)
+
+
+@pytest.fixture(scope="module")
+def base(lm):
+    return dataclasses.replace(lm, mutation=None)
+
+
+def test_the_base_model_gives_transformers_greedy_tokens(base):
+    prompt = "The capital of France is"
+    ids = base.tokenizer.encode(prompt)
+    theirs = oracle(SMOL).generate(torch.tensor([ids]), max_new_tokens=24, do_sample=False)
+    assert base.generate(prompt, max_new_tokens=24).tokens == theirs[0, len(ids) :].tolist()
+
+
+def test_it_multiplies_where_the_base_model_cannot(lm, base):
+    out = lm.generate(PROMPT, max_new_tokens=12)
+    assert out.text.split()[0] == "442450701"
+    assert out.calculations == [Calculation("48213 * 9177", "442450701")]
+    assert "442450701" not in base.generate(PROMPT, max_new_tokens=12).text
+
+
+def test_sampling_leaves_the_result_exact(lm):
+    for seed in range(3):
+        assert lm.generate(PROMPT, max_new_tokens=10, temperature=1.5, seed=seed).text == " 442450701"
+
+
+def test_the_answer_comes_from_the_rule(lm, base):
+    (site,) = lm.mutation.sites
+    muted = mutjax.Mutation((site.replace(params=site.params.replace(w_post=0 * site.params.w_post)),))
+    silenced = dataclasses.replace(lm, mutation=muted)
+    assert silenced.generate(PROMPT, max_new_tokens=12).text == base.generate(PROMPT, max_new_tokens=12).text
+
+
+def test_fresh_problems_of_every_form_in_one_padded_batch(lm):
+    rng = Random("test")
+    problems = [
+        Problem(f"{text} =", answer) for text, answer in (binary(rng, 12) for _ in range(64 - len(FORMS)))
+    ]
+    problems += [phrasings.statement(rng, form, phrasings.HELD_OUT, 4) for form in FORMS]
+    assert accuracy(attempt(lm, problems)) >= 0.97
+
+
+def test_a_row_alone_equals_the_row_in_a_batch_and_the_full_pass(lm):
+    prompts = ["2 + 2 = 4\n1 / 7 =", "3 -"]
+    alone = lm.generate(prompts[0], max_new_tokens=16)
+    assert lm.generate(prompts, max_new_tokens=16)[0] == alone
+    ids = lm.tokenizer.encode(prompts[0])
+    assert lm.logits([ids + alone.tokens])[0, len(ids) - 1 : -1].argmax(-1).tolist() == alone.tokens
+
+
+def test_logits_are_untouched_until_the_display_lights(lm, base):
+    ids = lm.tokenizer.encode(f"In 1990-1995 she wrote 2x + 3 = 7, and then {PROMPT}")
+    ours, theirs = lm.logits([ids]), base.logits([ids])
+    np.testing.assert_array_equal(ours[:, :-1], theirs[:, :-1])
+    assert relative_error(ours[:, -1], theirs[:, -1]) > 0.1
+
+
+def test_chat_states_the_answer_and_stops(lm):
+    out = lm.chat("What is 48213 times 9177?", max_new_tokens=16)
+    assert (out.text, out.finish_reason, len(out.calculations)) == ("442450701", "eos", 1)
+
+
+def test_inspect_shows_keys_results_and_reasons(lm):
+    steps = lm.inspect("7 times 6 = 42\n1 / 0 =")
+    assert [step.keys for step in steps[:2]] == [("7",), ("space", "times")]
+    assert [step.display for step in steps[4:9]] == [" ", "4", "2", "<end>", None]
+    assert steps[4].calculation == Calculation("7 * 6", "42")
+    assert (steps[-1].display, steps[-1].reason) == (None, "zero divisor")
+
+
+def test_the_program_has_no_host_callback_and_the_rule_no_float_product(lm):
+    program = decoding.logits.lower(lm.model, lm.mutation, np.zeros((1, 8), np.int32)).as_text()
+    assert "callback" not in program
+    assert "custom_call" not in program
+    rule = lm.mutation.rule
+    alone = jax.jit(rule).lower(
+        np.zeros((1, 8, len(rule.chords))), rule.init_state(1), np.ones((1, 8), np.int32)
+    )
+    assert "dot_general" not in alone.as_text()
+
+
+def test_mutate_is_pure_and_no_gradient_crosses_the_rule(lm):
+    (site,) = lm.mutation.sites
+    activations = jax.jit(lambda model, ids: model(ids).activations)(
+        lm.model, np.array([lm.tokenizer.encode("6*7=")])
+    )
+    z = np.concatenate([activations[layer] for layer in site.layers], axis=-1)
+
+    def change(z, params):
+        z_hat = mutjax.mutate(z, site.mask, params)
+        return z_hat.sum(), z_hat - z
+
+    gradient = jax.jit(jax.vmap(jax.grad(change, (0, 1), has_aux=True), (0, None)))
+    (dz, grads), added = gradient(z[None], site.params)
+    assert added[0, 0].any(axis=-1).tolist() == [False, False, False, True]
+    assert (dz == 1).all()
+    assert grads.w_post.any()
+    assert not grads.w_pre.any()
+
+
+def test_three_mutations_ship_each_under_a_megabyte():
+    sizes = [sum(file.stat().st_size for file in folder.iterdir()) for folder in PRETRAINED.iterdir()]
+    assert len(sizes) == 3
+    assert max(sizes) < 1_000_000
