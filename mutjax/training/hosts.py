@@ -25,10 +25,6 @@ def on_any_host(flag: bool) -> bool:
     return bool(multihost_utils.process_allgather(np.array(flag)).any()) if jax.process_count() > 1 else flag
 
 
-def wait_for_all() -> None:
-    on_any_host(False)
-
-
 def leader_does(action: Callable[[], object]) -> None:
     """The first process acts while the others wait. If it fails, they all do."""
     try:

@@ -18,7 +18,7 @@ from mutjax.training.feeding import Feed
 from mutjax.training.learner import Learner
 from mutjax.training.output import claim_output, pin_contents
 from mutjax.training.preparation import layout_digest, make_learner
-from mutjax.training.reporting import Metrics, read_metrics, reporting
+from mutjax.training.reporting import Metrics, Report, read_metrics, reporting
 from mutjax.training.signals import deferred_signals
 from mutjax.training.step import Stepper
 from mutjax.weights.loading import open_stored
@@ -47,7 +47,6 @@ def train(config: RunConfig) -> dict[str, Any]:
         pin_contents(output, {"data": feed.digest})
         with Checkpoints(learner, base.tensors) as checkpoints:
             _Run(learner, base.tensors, feed, checkpoints).finish()
-        hosts.wait_for_all()  # until the leader has closed the metrics
         return {"output": str(output), **read_metrics(output)[-1], **feed.counts}
 
 
@@ -73,29 +72,30 @@ class _Run:
         self.batch = feed.batch(self.step, self.stepper.abstract_batch)
 
     def finish(self) -> None:
-        train, is_fresh = self.config.train, self.step == 0
-        with reporting(self.config.output, 0 if is_fresh else self.step + 1, self.steps) as report:
+        if self.step < self.steps:
+            self._loss([self.batch])  # compiles the check in `_save` now, not in a preemption's last seconds
+        baseline = {} if self.step else self._validate()
+        with deferred_signals() as signals:
+            with reporting(self.config.output, self.step + 1 if self.step else 0, self.steps) as report:
+                if baseline:
+                    report(0, baseline)
+                self._loop(report, signals)
+            self._publish()
             if self.step < self.steps:
-                self._loss(
-                    [self.batch]
-                )  # compiles the check in `_save` now, not in a preemption's last seconds
-            if is_fresh:
-                report(0, self._validate())
-            with deferred_signals() as signals:
-                stopping = False
-                while self.step < self.steps and not stopping:
-                    metrics = self._take_step()
-                    stopping, is_last = hosts.on_any_host(bool(signals)), self.step == self.steps
-                    if is_last or (self.step % train.validate_every == 0 and not stopping):
-                        metrics |= self._validate()
-                    report(self.step, metrics)
-                    if is_last or stopping or self.step % train.save_every == 0:
-                        self._save()
-                    self.checkpoints.wait(block=False)
-                self._publish()
-                if self.step < self.steps:
-                    log.warning("Stopped and saved at step %d. The same command resumes.", self.step)
-                    signals.append(signal.SIGTERM)  # for the hosts that weren't signalled themselves
+                log.warning("Stopped and saved at step %d. The same command resumes.", self.step)
+                signals.append(signal.SIGTERM)  # for the hosts that weren't signalled themselves
+
+    def _loop(self, report: Report, signals: list[int]) -> None:
+        train, stopping = self.config.train, False
+        while self.step < self.steps and not stopping:
+            metrics = self._take_step()
+            stopping, is_last = hosts.on_any_host(bool(signals)), self.step == self.steps
+            if is_last or (self.step % train.validate_every == 0 and not stopping):
+                metrics |= self._validate()
+            report(self.step, metrics)
+            if is_last or stopping or self.step % train.save_every == 0:
+                self._save()
+            self.checkpoints.wait(block=False)
 
     def _take_step(self) -> Metrics:
         started = time.perf_counter()

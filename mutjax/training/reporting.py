@@ -101,6 +101,7 @@ def _progress(first_step: int, steps: int) -> Iterator[Report]:
                     log.info("Step %d of %d: %s, %.0f min left", step, steps, status, left / 60)
                     logged = time.monotonic()
             if "validation_loss" in metrics:
-                log.info("Step %d: validation loss %.4f", step, metrics["validation_loss"])
+                say = log.info if bar.disable else console.print  # which keeps the line clear of the bar
+                say(f"Step {step}: validation loss {metrics['validation_loss']:.4f}")
 
         yield show
