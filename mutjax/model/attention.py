@@ -49,15 +49,15 @@ def reference_attention(
     queries: Float[Array, "batch time heads dim"], memory: LayerCache, context: Context
 ) -> Float[Array, "batch time heads dim"]:
     batch, time, _, dim = queries.shape
-    _, kv_heads, keys, _ = memory.keys.shape
+    (_, kv_heads, keys, _), dtype = memory.keys.shape, memory.keys.dtype
     causal = jnp.arange(keys) <= context.start + jnp.arange(time)[:, None]
     visible = causal & (context.query_segments[:, :, None] == context.key_segments[:, None, :])
 
     # The heads that share keys become rows of one plain batched product, which XLA's CPU kernels need.
     rows = queries.reshape(batch, time, kv_heads, -1, dim).swapaxes(1, 2).reshape(batch, kv_heads, -1, dim)
-    scores = contract("bkrd,bksd->bkrs", rows, memory.keys).reshape(batch, kv_heads, time, -1, keys)
+    scores = contract("bkrd,bksd->bkrs", rows.astype(dtype), memory.keys).reshape(batch, kv_heads, time, -1, keys)
     weights = jax.nn.softmax(jnp.where(visible[:, None, :, None], scores * dim**-0.5, -jnp.inf))
-    weights = weights.astype(queries.dtype).reshape(batch, kv_heads, -1, keys)
+    weights = weights.astype(dtype).reshape(batch, kv_heads, -1, keys)
     attended = contract("bkrs,bksd->bkrd", weights, memory.values).astype(queries.dtype)
     return attended.reshape(batch, kv_heads, time, -1, dim).swapaxes(1, 2).reshape(queries.shape)
 
