@@ -84,4 +84,5 @@ def decode(
     blank = jax.tree.map(lambda leaf: jnp.zeros((MAX_STEPS, *leaf.shape), leaf.dtype), shapes)
     start = (jnp.int32(0), cache, rows, blank)
     end = jax.lax.while_loop(lambda loop: (loop[0] < count) & loop[2].remaining.any(), record, start)
-    return end[1], *replicate(model.mesh, end[2:])
+    _, cache, rows, steps = end
+    return cache, replicate(model.mesh, rows), replicate(model.mesh, steps)
