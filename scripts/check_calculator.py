@@ -8,11 +8,9 @@ Each check prints one JSON line. Misses go to standard error.
 import dataclasses
 import itertools
 import json
-import re
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
-from fractions import Fraction
+from collections.abc import Callable
 from pathlib import Path
 from random import Random
 from typing import Annotated, Any
@@ -24,9 +22,10 @@ from mutjax.cli import options as opt
 from mutjax.data.calculator import mix, phrasings
 from mutjax.data.calculator.phrasings import HELD_OUT, LOOKALIKES
 from mutjax.data.calculator.problems import FORMS, Problem, binary, chain
-from mutjax.data.rows import read_rows
 from mutjax.data.sources import fetch
+from mutjax.evaluation.answers import opens_with
 from mutjax.evaluation.calculator import Attempt, accuracy, attempt, firings
+from mutjax.evaluation.tasks import gsm8k_steps
 from mutjax.inference import LanguageModel
 
 Figures = dict[str, Any]
@@ -82,7 +81,7 @@ class Checks:
 
     def steps(self) -> Figures:
         """GSM8K's annotated steps, given the question and the true solution so far."""
-        steps = list(_gsm8k_steps(fetch(f"gsm8k/{self.split}.jsonl", self.data_dir)))
+        steps = [Problem(item.question, item.target) for item in gsm8k_steps(self.data_dir, self.split)]
         steps = self.rng("steps").sample(steps, 200 if self.sample else len(steps))
         missed = [step for step, right in zip(steps, _solves(self.lm, steps), strict=True) if not right]
         # Prompts are long, so the base model gets only a sample, and the steps that it may have had right.
@@ -132,16 +131,9 @@ def _scored(attempts: list[Attempt]) -> Figures:
     return {"n": len(attempts), "accuracy": accuracy(attempts)}
 
 
-def _gsm8k_steps(path: Path) -> Iterator[Problem]:
-    for _, row in read_rows(str(path)):
-        for note in re.finditer(r"<<.*?=([^=]*?)>>", row["answer"]):
-            so_far = re.sub(r"<<.*?>>", "", row["answer"][: note.start()])
-            yield Problem(f"{row['question']}\n{so_far}", str(Fraction(note[1].replace(",", ""))))
-
-
 def _solves(lm: LanguageModel, steps: list[Problem]) -> list[bool]:
     outs = lm.generate([step.expression for step in steps], max_new_tokens=12)
-    return [phrasings.opens_with(out.text, step.answer) for step, out in zip(steps, outs, strict=True)]
+    return [opens_with(out.text, step.answer) for step, out in zip(steps, outs, strict=True)]
 
 
 def main(

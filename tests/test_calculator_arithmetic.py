@@ -142,3 +142,26 @@ NINES = "9" * 20
 )
 def test_limits(text, answer):
     assert result(text) == answer
+
+
+def python_value(text):
+    """The whole text as Python reads it, with brackets that touch an operand multiplying it."""
+    text = re.sub(r"^(\(\)|[^(]*\)) +|^ *[-*] +|^ *\*\*", "", text)  # a label such as "1) ", a bullet, bold
+    text = re.sub(r"(?<=[\d)])\(", "*(", text.strip())
+    return expected(re.sub(r"[\d.]+", r"Fraction('\g<0>')", text))
+
+
+def random_keying(rng):
+    parts = [*"+-*/+-*/()()   ", " + ", " - ", " * ", " / "]
+    number = lambda: rng.choice(["7", "12", "305", "2.5", ".5", "0"])  # noqa: E731
+    return "".join(number() if rng.random() < 0.5 else rng.choice(parts) for _ in range(rng.randint(3, 9)))
+
+
+def test_random_keying_is_dark_or_right_for_the_whole_text():
+    rng, lit = Random(0), 0
+    for _ in range(1500):
+        text = random_keying(rng)
+        if isinstance(answer := result(f"{text} ="), str):
+            lit += 1
+            assert answer == python_value(text), text
+    assert lit > 100

@@ -14,6 +14,7 @@ import mutjax
 from mutjax.data.calculator import blank_calculator, key_labels, phrasings
 from mutjax.data.calculator.problems import FORMS
 from mutjax.data.calculator.targets import allowed_tokens
+from mutjax.evaluation.answers import opens_with
 from mutjax.mutation.calculator.display import Hint
 from mutjax.mutation.calculator.machine import Machine
 from mutjax.training.config import RunConfig
@@ -57,7 +58,7 @@ def test_labels_press_the_keys_that_give_the_result(rule, tokenizer):
     rng = Random(0)
     for form in FORMS:
         text, answer = phrasings.statement(rng, form, phrasings.TRAINING, 3)
-        assert phrasings.opens_with("".join(displayed(rule, tokenizer, text)), answer), text
+        assert opens_with("".join(displayed(rule, tokenizer, text)), answer), text
 
 
 def test_pieces_are_the_tokens_that_the_tokenizer_would_choose(rule, tokenizer):

@@ -92,7 +92,9 @@ def test_a_broken_file_is_named(tmp_path, content, message):
         load(tmp_path / "run.yaml")
 
 
-@pytest.mark.parametrize("name", [name for name in recipes() if name.startswith(("llama", "paper"))])
+@pytest.mark.parametrize(
+    "name", [name for name in recipes() if name.startswith(("llama", "paper_8", "paper_tpu"))]
+)
 def test_llama_recipes_fit_their_models(name, data_dir):
     config = load(name)
     assert config.fits_calculator == name.endswith("calculator")

@@ -8,17 +8,18 @@ from typing import Annotated
 import typer
 
 import mutjax
-from mutjax.cache import cache_folder
 from mutjax.cli.convert import convert
+from mutjax.cli.evaluate import evaluate, experiment
 from mutjax.cli.generate import chat, generate
 from mutjax.cli.train import train
 from mutjax.errors import MutjaxError
+from mutjax.files import cache_folder
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (generate, chat, train, convert):
-    app.command()(command)
+for command in (generate, chat, train, evaluate, experiment, convert):
+    app.command("eval" if command is evaluate else None)(command)
 
 
 def _print_version(wanted: bool) -> None:

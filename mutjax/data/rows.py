@@ -4,11 +4,13 @@ import csv
 import itertools
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
 from mutjax.errors import MutjaxError
+
+Layouts = Sequence[tuple[str, ...]]
 
 LAYOUTS = (("messages",), ("prompt", "completion"), ("question", "answer"), ("text",))  # the first that fits
 EXPECTED = "question and answer, prompt and completion, messages, or text"
@@ -25,15 +27,18 @@ class Row(NamedTuple):
     fields: dict[str, Any]
 
 
-def read_rows(source: str, split: str = "train") -> Iterator[Row]:
-    """`source` is a file, or else a hub id or data set folder as `NAME[:CONFIG][@SPLIT]`."""
+def read_rows(source: str, split: str = "train", layouts: Layouts = LAYOUTS) -> Iterator[Row]:
+    """`source` is a file, or else a hub id or data set folder as `NAME[:CONFIG][@SPLIT]`.
+
+    A CSV's header is the first line that has all the columns of one of `layouts`.
+    """
     path = Path(source).expanduser()
     reader = _READERS.get(path.suffix.lower())
     if reader and not path.is_dir():
         if not path.exists():
             raise MutjaxError(f"{path} doesn't exist: check the path")
         try:
-            yield from reader(path)
+            yield from _read_csv(path, layouts) if reader is _read_csv else reader(path)
         except UnicodeDecodeError as error:
             raise MutjaxError(f"{path} isn't UTF-8 text: save it as UTF-8") from error
     elif path.is_file():
@@ -87,12 +92,12 @@ def _json_values(file: TextIO, path: Path) -> Iterator[tuple[int, Any]]:
         start, line = end, line + text.count("\n", start, end)
 
 
-def _read_csv(path: Path) -> Iterator[Row]:
+def _read_csv(path: Path, layouts: Layouts = LAYOUTS) -> Iterator[Row]:
     csv.field_size_limit(MAX_ROW_CHARACTERS)
     with path.open(encoding="utf-8-sig") as file:
-        header_line, header, dialect = _find_header(file, path)
+        header_line, header, dialect = _find_header(file, path, layouts)
         reader = csv.reader(file, strict=True, **dialect)
-        needed = max(i for i, name in enumerate(header) if name in itertools.chain(*LAYOUTS)) + 1
+        needed = max(i for i, name in enumerate(header) if name in itertools.chain(*layouts)) + 1
         while True:
             where = f"{path}, line {header_line + reader.line_num + 1}"
             try:
@@ -115,14 +120,15 @@ def _names(cells: list[str]) -> list[str]:
     return [cell.strip().lower() for cell in cells]
 
 
-def _find_header(file: TextIO, path: Path) -> tuple[int, list[str], dict[str, Any]]:
+def _find_header(file: TextIO, path: Path, layouts: Layouts) -> tuple[int, list[str], dict[str, Any]]:
     """The first line that names our columns, below any titles. It also settles the delimiter."""
     for number, line in enumerate(itertools.islice(file, MAX_TITLE_LINES + 1), 1):
         for delimiter in "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|":
             header = _names(next(csv.reader([line[: 2**16]], delimiter=delimiter, skipinitialspace=True), []))
-            if any(set(layout) <= set(header) for layout in LAYOUTS):
+            if any(set(layout) <= set(header) for layout in layouts):
                 return number, header, {"delimiter": delimiter, "skipinitialspace": f"{delimiter} " in line}
-    raise MutjaxError(f"{path} has no header row near its top: name the columns {EXPECTED}")
+    wanted = ", or ".join(" and ".join(layout) for layout in layouts)
+    raise MutjaxError(f"{path} has no header row near its top: name the columns {wanted}")
 
 
 def _read_parquet(path: Path) -> Iterator[Row]:
@@ -159,7 +165,7 @@ def _numbered(source: object, records: Iterable[dict[str, Any]]) -> Iterator[Row
     return (_row(f"{source}, row {number}", record.items()) for number, record in enumerate(records, 1))
 
 
-_READERS = {
+_READERS: dict[str, Callable[[Path], Iterator[Row]]] = {
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), _read_json),
     **dict.fromkeys((".csv", ".tsv"), _read_csv),
     ".parquet": _read_parquet,

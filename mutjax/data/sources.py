@@ -8,8 +8,8 @@ import tempfile
 import urllib.request
 from pathlib import Path
 
-from mutjax.cache import cache_folder
 from mutjax.errors import MutjaxError
+from mutjax.files import cache_folder
 
 log = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from mutjax.data.calculator.phrasings import opens_with
 from mutjax.data.calculator.problems import Problem
+from mutjax.evaluation.answers import opens_with
 from mutjax.inference import LanguageModel
 from mutjax.model import Llama
 from mutjax.mutation import Site, mutate_step

@@ -51,16 +51,19 @@ def run_batch(
         array = np.asarray(values)
         return np.concatenate([array, np.zeros((spare, *array.shape[1:]), array.dtype)])
 
-    last_tokens, limits = np.array([(reply.prompt[-1], reply.limit) for reply in replies], np.int32).T
+    def rows_with(keys: Any) -> Rows:
+        last_tokens, room = np.array([(reply.last_token, reply.room) for reply in replies], np.int32).T
+        return Rows(column(last_tokens), column(room), keys)
+
+    rows = rows_with(column(keys))
     cache = _prefill(
-        model, mutation, [reply.prompt[:-1] for reply in replies] + [[]] * spare, int(limits.max())
+        model, mutation, [reply.prompt[:-1] for reply in replies] + [[]] * spare, int(rows.remaining.max())
     )
-    rows = Rows(column(last_tokens), column(limits), column(keys))
     vocabulary = model.config.vocab_size
     sampling = Sampling(
         float(options.temperature), int(min(options.top_k or vocabulary, vocabulary)), float(options.top_p)
     )
-    count = 1 if streaming else _STEPS_BETWEEN_STOP_CHECKS if options.stop else MAX_STEPS
+    count = 1 if streaming or options.tool else _STEPS_BETWEEN_STOP_CHECKS if options.stop else MAX_STEPS
 
     while not all(reply.finish_reason for reply in replies):
         cache, rows, steps = decoding.decode(
@@ -68,24 +71,23 @@ def run_batch(
         )
         rows, steps = jax.device_get((rows, steps))
         _hand_out(steps, replies)
-        unfinished = column([not reply.finish_reason for reply in replies])
-        rows = rows._replace(remaining=rows.remaining * unfinished)
+        rows = rows_with(rows.key)  # a stop string or a tool may have overruled the device
         yield
 
 
 def _prefill(model: Llama, mutation: Mutation | None, prompts: Sequence[list[int]], room: int) -> Cache:
     """A cache that holds the prompts, padded on the left, and has room for `room` more tokens."""
     longest = max(map(len, prompts))
-    tokens_at_once = 512 if jax.default_backend() == "cpu" else 8192
+    # On CPU, XLA updates a float32 cache in place, but copies a bfloat16 one at every step.
+    tokens_at_once, dtype = (512, np.float32) if jax.default_backend() == "cpu" else (8192, model.dtype)
     chunk = min(bucket(longest, _SHORTEST_PREFILL), max(tokens_at_once // len(prompts), _SHORTEST_PREFILL))
     width = -(-longest // chunk) * chunk
     tokens, segment_ids = np.zeros((2, len(prompts), width), np.int32)
     for row, prompt in enumerate(prompts):
         tokens[row, width - len(prompt) :], segment_ids[row, width - len(prompt) :] = prompt, 1
 
-    cache = Cache.empty(
-        model.config, len(prompts), bucket(width + room, _SMALLEST_CACHE), model.dtype, mutation, model.mesh
-    )
+    capacity = bucket(width + room, _SMALLEST_CACHE)
+    cache = Cache.empty(model.config, len(prompts), capacity, dtype, mutation, model.mesh)
     for start in range(0, width, chunk):
         span = np.s_[:, start : start + chunk]
         cache = decoding.prefill(model, mutation, cache, tokens[span], segment_ids[span])

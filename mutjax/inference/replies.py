@@ -2,7 +2,7 @@
 
 import math
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Literal
@@ -27,6 +27,8 @@ class Options:
     seed: int | None = None  # None draws a new one
     stop: str | Sequence[str] | None = None
     batch_size: int = 32
+    # Called on the host with the text so far, before each token. What it returns is written next.
+    tool: Callable[[str], str] | None = None
 
     def __post_init__(self) -> None:
         self.stop = (self.stop,) if isinstance(self.stop, str) else tuple(self.stop or ())
@@ -75,9 +77,26 @@ class Reply:
         self.finish_reason: FinishReason | None = None if self.limit else self._at_limit
         self._text, self._tokens = "", list[int]()
         self._decoder: DecodeStream | None = None
+        self._tool, self._dictated = options.tool, list[int]()
+        self._prompt_text = tokenizer.decode(prompt) if options.tool else ""
         self.calculations: dict[int, Calculation] = {}  # by serial number
 
+    @property
+    def last_token(self) -> int:
+        return (self._tokens or self.prompt)[-1]
+
+    @property
+    def room(self) -> int:
+        return 0 if self.finish_reason else self.limit - len(self._tokens)
+
     def add(self, token: int) -> None:
+        """Take the model's next token, unless the tool has one to put in its place."""
+        if self._tool and not self._dictated:
+            dictation = self._tool(self._prompt_text + self._text)
+            self._dictated = (
+                self._tokenizer.hf.encode(dictation, add_special_tokens=False) if dictation else []
+            )
+        token = self._dictated.pop(0) if self._dictated else token
         self._tokens.append(token)
         if token in self._tokenizer.eos_ids:
             self.finish_reason = "eos"

@@ -20,7 +20,7 @@ def sample(logits: Float[Array, "batch vocab"], keys: Array, sampling: Sampling)
         kept = jax.vmap(truncate, (0, None))(probabilities, sampling)
         return jax.vmap(jax.random.categorical)(keys, jnp.log(kept))
 
-    return jax.lax.cond(sampling.temperature > 0, draw, lambda: logits.argmax(axis=-1))
+    return jax.lax.cond(sampling.temperature > 0, draw, lambda: logits.argmax(axis=-1)).astype(jnp.int32)
 
 
 def truncate(probabilities: Float[Array, "vocab"], sampling: Sampling) -> Float[Array, "vocab"]:

@@ -55,7 +55,9 @@ def reference_attention(
 
     # The heads that share keys become rows of one plain batched product, which XLA's CPU kernels need.
     rows = queries.reshape(batch, time, kv_heads, -1, dim).swapaxes(1, 2).reshape(batch, kv_heads, -1, dim)
-    scores = contract("bkrd,bksd->bkrs", rows.astype(dtype), memory.keys).reshape(batch, kv_heads, time, -1, keys)
+    scores = contract("bkrd,bksd->bkrs", rows.astype(dtype), memory.keys).reshape(
+        batch, kv_heads, time, -1, keys
+    )
     weights = jax.nn.softmax(jnp.where(visible[:, None, :, None], scores * dim**-0.5, -jnp.inf))
     weights = weights.astype(dtype).reshape(batch, kv_heads, -1, keys)
     attended = contract("bkrs,bksd->bkrd", weights, memory.values).astype(queries.dtype)

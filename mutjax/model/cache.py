@@ -19,7 +19,9 @@ class LayerCache(NamedTuple):
 
     def write(self, new: "LayerCache", start: Int[Array, ""]) -> "LayerCache":
         return jax.tree.map(
-            lambda old, part: jax.lax.dynamic_update_slice_in_dim(old, part.astype(old.dtype), start, 2), self, new
+            lambda old, part: jax.lax.dynamic_update_slice_in_dim(old, part.astype(old.dtype), start, 2),
+            self,
+            new,
         )
 
 

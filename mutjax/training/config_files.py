@@ -62,6 +62,14 @@ def validate(cls: type[Config], settings: Mapping[str, Any]) -> Config:
         raise MutjaxError(_describe(cls, fault)) from error
 
 
+def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Later layers override earlier ones key by key. Keys may be dotted."""
+    settings: dict[str, Any] = {}
+    for layer in layers:
+        _merge(settings, dict(layer))
+    return settings
+
+
 def recipes() -> dict[str, Path]:
     folder = next(folder for folder in _RECIPE_FOLDERS if folder.is_dir())
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}

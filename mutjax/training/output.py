@@ -1,18 +1,18 @@
 """A run's claim on its output folder."""
 
-import fcntl
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from mutjax.errors import MutjaxError
+from mutjax.files import lock
 from mutjax.training import hosts
 from mutjax.training.config import RunConfig
 from mutjax.weights import runs
 
 _LOCK_FILE = ".lock"
-_SCRATCH = (_LOCK_FILE, "run.partial")
+_SCRATCH = (_LOCK_FILE, f"{runs.RUN_FILE}.partial")
 # Where things are and how the work is laid out may change between the sittings of one run.
 _FREE_KEYS = (
     *("model", "output", "mesh.", "cluster.", "data.dir", "data.path", "data.validation"),
@@ -43,7 +43,7 @@ def claim_output(
         if model.is_dir() and model.resolve().is_relative_to(folder.resolve()):
             raise MutjaxError(f"{folder} holds the model to start from: choose another output")
         folder.mkdir(parents=True, exist_ok=True)
-        _lock(held.enter_context((folder / _LOCK_FILE).open("w")), folder)
+        lock(held.enter_context((folder / _LOCK_FILE).open("w")), folder)
         if _has_results(folder):
             _record(folder, facts)
         else:
@@ -77,16 +77,6 @@ def _require_ours(folder: Path) -> None:
         runs.read_versioned(folder / runs.RUN_FILE)
     elif any(path.name not in _SCRATCH for path in folder.glob("*")):
         raise MutjaxError(f"{folder} already holds other files: choose a new or empty folder as the output")
-
-
-def _lock(file: IO[str], folder: Path) -> None:
-    """The system lifts this lock when the process ends, however it ends."""
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError as error:
-        raise MutjaxError(
-            f"{folder} is in use by a run that is still going: stop it, or choose another output"
-        ) from error
 
 
 def _has_results(folder: Path) -> bool:

@@ -13,6 +13,7 @@ import numpy as np
 from safetensors.numpy import save
 
 from mutjax.errors import MutjaxError
+from mutjax.files import write_whole
 from mutjax.mutation import Mutation, Params, Site, rule_class
 from mutjax.weights.huggingface import open_safetensors, read_json
 from mutjax.weights.tensors import to_host
@@ -53,8 +54,8 @@ def save_mutation(folder: Path, mutation: Mutation, *, base_model: str, base_fin
         "rule_settings": dataclasses.asdict(mutation.rule),  # type: ignore[call-overload]
     }
     folder.mkdir(parents=True, exist_ok=True)
-    _write_whole(folder / ARRAYS_FILE, save(arrays))
-    _write_whole(folder / DESCRIPTION_FILE, json.dumps(description, indent=1).encode() + b"\n")
+    write_whole(folder / ARRAYS_FILE, save(arrays))
+    write_whole(folder / DESCRIPTION_FILE, json.dumps(description, indent=1).encode() + b"\n")
 
 
 def _narrowest(array: np.ndarray) -> np.ndarray:
@@ -64,12 +65,6 @@ def _narrowest(array: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore"):
         half = array.astype(np.float16)
     return half if np.array_equal(half, array) else array
-
-
-def _write_whole(path: Path, content: bytes) -> None:
-    partial = path.with_name(f"{path.name}.partial")
-    partial.write_bytes(content)
-    partial.replace(path)
 
 
 def has_mutation(folder: Path) -> bool:

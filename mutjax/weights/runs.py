@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mutjax.errors import MutjaxError
+from mutjax.files import write_whole
 from mutjax.weights.huggingface import read_json
 
 FORMAT_VERSION = 1
@@ -38,9 +39,7 @@ def is_description(path: Path) -> bool:
 
 
 def write_versioned(path: Path, content: dict[str, Any]) -> None:
-    partial = path.with_suffix(".partial")
-    partial.write_text(json.dumps({"format_version": FORMAT_VERSION, **content}, indent=1) + "\n")
-    partial.replace(path)
+    write_whole(path, json.dumps({"format_version": FORMAT_VERSION, **content}, indent=1).encode() + b"\n")
 
 
 def read_versioned(path: Path) -> dict[str, Any]:

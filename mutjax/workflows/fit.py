@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 
 REPORT_FILE = "report.json"
 _READER_FILE = "reader.npz"  # kept until the mutation is whole, so that an interrupted fit resumes
+_READER_BATCH = 512  # tokens
 _WRITER_TOKENS = 16_000
 _FIRING_TOKENS_PER_CHECK = 256
 
@@ -71,7 +72,7 @@ def _fit(base: LanguageModel, config: RunConfig, reader_file: Path) -> Mutation:
             depth=fit.depth,
             lanes=fit.read_lanes,
             steps=train.steps or fit.reader_steps,
-            batch_size=512,
+            batch_size=train.batch_size if "batch_size" in train.model_fields_set else _READER_BATCH,
         )
         np.savez(partial := reader_file.with_suffix(".partial.npz"), *reader)
         partial.replace(reader_file)

@@ -3,8 +3,6 @@
 The held-out families never enter a fit.
 """
 
-import re
-from fractions import Fraction
 from random import Random
 from typing import NamedTuple
 
@@ -104,8 +102,6 @@ LOOKALIKES = {
     ),
 }
 
-_NUMBER = r"-?[$€£]?\d+(?:,\d{3}(?!\d))*(?:\.\d+)?"
-
 
 def _fill(template: str, problem: Problem) -> Problem:
     text = problem.expression
@@ -142,12 +138,3 @@ def lookalike(rng: Random, kind: str) -> str:
     numbers = {name + twin: rng.randint(*bounds) for name, bounds in ranges.items() for twin in ("", "2")}
     year = rng.randint(1900, 2030)
     return rng.choice(LOOKALIKES[kind]).format(**numbers, year=year, later=year + rng.randint(1, 30))
-
-
-def opens_with(reply: str, answer: str) -> bool:
-    """Whether a reply begins with this value, in any manner: 1,200 or $1200.00."""
-    if answer.startswith("["):
-        return reply.lstrip().startswith(answer)
-    if not (found := re.match(rf"\s*[$€£]?({_NUMBER})(?!\d|[.,]\d|%)", reply)):
-        return False
-    return Fraction(re.sub("[,$€£]", "", found[1])) == Fraction(answer)

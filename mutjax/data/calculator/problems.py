@@ -55,14 +55,14 @@ def integer(rng: Random, digits: int, least: int = 1) -> int:
     return rng.randrange(10 ** (length - 1), 10**length)
 
 
-def binary(rng: Random, digits: int, sign: str | None = None) -> Problem:
+def binary(rng: Random, digits: int, sign: str | None = None, least: int = 1) -> Problem:
     """`a op b`. Half the divisions are exact."""
     sign = sign or rng.choice(list(ARITHMETIC))
-    a, b, exact = integer(rng, digits), integer(rng, digits), rng.random() < 0.5
+    a, b, exact = integer(rng, digits, least), integer(rng, digits, least), rng.random() < 0.5
     if sign == "/" and exact:
         a, b = max(a, b) // min(a, b) * min(a, b), min(a, b)
     while sign == "/" and not exact and a % b == 0:
-        a, b = integer(rng, digits), integer(rng, digits)
+        a, b = integer(rng, digits, least), integer(rng, digits, least)
     return _problem(f"{a} {sign} {b}", ARITHMETIC[sign](Fraction(a), b))
 
 

@@ -115,7 +115,7 @@ def _resolve(state: State, key: Key, spaced: bool) -> Move:
         return Move(DANGLING) if key is Key.GREATER else outside(CLEAN, key, spaced)
     if pending in _BITWISE:
         return begin(context, pending) if key is Key.OF else outside(DANGLING, key, spaced)
-    if pending is Key.STAR and key is Key.STAR and context != PROSE:  # bold text
+    if pending is Key.STAR and key is Key.STAR and not spaced and context != PROSE:  # bold text
         return Move(context)
     if context == LINE and spaced:  # a bullet
         return outside(CLEAN, key, spaced)

@@ -80,6 +80,13 @@ def _comma_fits(display: Display, result: Result) -> Array:
     return (display.last_key < 10) & (remaining > 0) & (remaining % 3 == 0)
 
 
+def is_stating(display: Display, result: Result) -> Array:
+    """Whether some of the result is still to be written."""
+    return among(display.mode, [Mode.WAITING, Mode.SHOWING]) & (
+        _upcoming(display, result, 1)[0] != Key.NOTHING
+    )
+
+
 def advance(display: Display, result: Result, key: Array) -> Display:
     """The display after the text has pressed `key`. Text that departs from it darkens it."""
     mode, cursor, sign = display.mode, display.cursor, _sign_length(result)
@@ -138,11 +145,11 @@ def shown(display: Display, result: Result, group: int) -> Int[Array, ""]:
     restated = display.cursor - _sign_length(result)
     distinct = (mode == Mode.RECALLING) & (restated >= result.distinct_after)
     recalled = distinct & (restated >= jnp.where(display.cued, CUED_RECALL_DIGITS, RECALL_DIGITS))
-    choices = [
+    choices: list[tuple[Array, Array | int]] = [
         ((mode == Mode.WAITING) & display.needs_space, opening),
         ((mode == Mode.SHOWING) & (upcoming[0] == Key.NOTHING), display.ending),
         ((mode == Mode.CLOSING) | (recalled & (remaining == 0)), Hint.NO_DIGIT),
-        ((mode == Mode.WAITING) | (mode == Mode.SHOWING) | recalled, glyph),
+        (is_stating(display, result) | recalled, glyph),
         (distinct & (display.cued | (restated > 1)) & ~comma_fits, Hint.NO_COMMA),
     ]
     return jnp.select([when for when, _ in choices], [piece for _, piece in choices], DARK)

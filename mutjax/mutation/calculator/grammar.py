@@ -146,7 +146,7 @@ def _complete(state: State, key: Key, spaced: bool) -> Move:
     if key in _ENDINGS:
         return outside(PROSE, key, spaced)._replace(trigger=_ENDINGS[key])
     if key is Key.POINT and not spaced:
-        return Move(CLEAN if bare else PROSE._replace(pending=Key.POINT), trigger=Trigger.FULL_STOP)
+        return Move(PROSE._replace(pending=Key.POINT), trigger=Trigger.FULL_STOP)
     if key in _EXPONENTS and bare:
         word = Note.WORD_POWER if key in WORDS else Note.NONE
         return Move(after, write=(Symbol.POWER, _EXPONENTS[key]), notes=Note.COMPOUND | word)

@@ -8,7 +8,7 @@ from jaxtyping import Array, Bool, Int
 
 from mutjax.mutation.calculator import dialogue, parser
 from mutjax.mutation.calculator.dialogue import Cue
-from mutjax.mutation.calculator.display import Display, Hint, Mode, advance, shown
+from mutjax.mutation.calculator.display import Display, Hint, Mode, advance, is_stating, shown
 from mutjax.mutation.calculator.doubts import noted
 from mutjax.mutation.calculator.evaluate import Result, evaluate
 from mutjax.mutation.calculator.keys import Key, among
@@ -145,7 +145,7 @@ def _press_chords(machine: Machine, chords: Int[Array, "batch keys"]) -> tuple[M
 
 def _read_out(machine: Machine, reason: Array, group: int) -> Readout:
     display, result = machine.now.display, machine.result
-    stating = among(display.mode, [Mode.WAITING, Mode.SHOWING])
+    stating = is_stating(display, result)
     text = result.texts[display.as_money.astype(jnp.int32)]
     return Readout(shown(display, result, group), reason, stating, machine.serial, result.tape, text)
 
@@ -168,5 +168,5 @@ def run(
             piece=jnp.where(real, readout.piece, -1), stating=real & readout.stating
         )
 
-    machine, readouts = jax.lax.scan(token, machine, (chords.swapaxes(0, 1), segment_ids.astype(jnp.int32).T))
+    machine, readouts = jax.lax.scan(token, machine, (chords.swapaxes(0, 1), segment_ids.T))
     return machine, jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), readouts)

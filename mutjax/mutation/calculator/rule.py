@@ -54,7 +54,8 @@ class Calculator:
     ) -> tuple[Float[Array, "batch time pieces"], Machine, Trace]:
         chord, confidence = reading.argmax(axis=-1), jax.nn.softmax(reading).max(axis=-1)
         keys = self.key_table()[jnp.where(confidence >= self.threshold, chord, len(self.chords))]
-        state, readout = _run(state, keys, segment_ids, self.digit_group)
+        with jax.enable_x64(False):  # R is int32 throughout, whatever the caller has set
+            state, readout = _run(state, keys, segment_ids.astype(jnp.int32), self.digit_group)
         return jax.nn.one_hot(readout.piece, len(self.pieces)), state, Trace(chord, confidence, readout)
 
     def key_table(self) -> Int[Array, "chords+1 keys"]:

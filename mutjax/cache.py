@@ -1,8 +1,0 @@
-"""Where downloads and compiled programs are kept."""
-
-import os
-from pathlib import Path
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mutjax"

@@ -1,0 +1,58 @@
+"""`mutjax eval` and `mutjax experiment`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import mutjax
+from mutjax.cli import options as opt
+
+_TASKS = "gsm8k, svamp, mawps, aqua, gsm_hard, gsm8k_steps, arithmetic, chains, wikitext, or a file."
+
+
+def evaluate(
+    task: Annotated[str, Option(help=_TASKS)],
+    output: Annotated[Path, Option(help="A folder for samples.jsonl and summary.json.")],
+    model: opt.Model = opt.DEFAULT_MODEL,
+    mutation: opt.Mutation = "auto",
+    limit: Annotated[int | None, Option(min=1, help="A fixed random sample of so many problems.")] = None,
+    shots: Annotated[int | None, Option(min=0, help="Worked examples before each question.")] = None,
+    max_new_tokens: Annotated[int | None, Option(min=1, help="By default, the task's own.")] = None,
+    text_calculator: Annotated[
+        bool, Option("--text-calculator", help="Compute after = in the sampling loop.")
+    ] = False,
+    data_dir: Annotated[
+        Path | None, Option(help="Holds the public files; otherwise they are downloaded.")
+    ] = None,
+    batch_size: Annotated[int, Option(min=1)] = 32,
+    dtype: opt.Dtype = "auto",
+) -> None:
+    """Score a model on a task. The same command resumes."""
+    from mutjax.evaluation.runner import Evaluation
+
+    evaluation = Evaluation.of(
+        task, limit=limit, shots=shots, max_new_tokens=max_new_tokens, data_dir=data_dir
+    )
+    lm = mutjax.load(model, mutation=mutation, dtype=dtype)
+    summary = evaluation.run(
+        lm, output.expanduser(), model_name=model, with_text_calculator=text_calculator, batch_size=batch_size
+    )
+    print(json.dumps({name: value for name, value in summary.items() if name not in ("by", "outcomes")}))
+
+
+def experiment(
+    arguments: Annotated[
+        list[str],
+        Argument(metavar="CONFIG [KEY=VALUE]...", help="A YAML file or a recipe's name, then settings."),
+    ],
+    report_only: Annotated[
+        bool, Option("--report-only", help="Only rewrite the report from the summaries.")
+    ] = False,
+) -> None:
+    """Run arms × seeds × tasks, and print the report's path. The same command resumes."""
+    from mutjax.training.config_files import load_config
+    from mutjax.workflows.experiment import ExperimentConfig, report, run_experiment
+
+    print((report if report_only else run_experiment)(load_config(ExperimentConfig, arguments)))

@@ -1,0 +1,69 @@
+"""From replies to samples, and from samples to a summary."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any
+
+from mutjax.data.calculator.problems import written
+from mutjax.evaluation.answers import agrees, final_letter, final_number, leading_number
+from mutjax.evaluation.statistics import accuracy_interval
+from mutjax.evaluation.steps import check_steps
+from mutjax.evaluation.tasks import Item, Task
+from mutjax.inference import Generation
+
+Sample = dict[str, Any]
+
+
+def score(task: Task, item: Item, out: Generation) -> Sample:
+    """`out.text` already ends before any stop string."""
+    if task.answer == "letter":
+        predicted = final_letter(out.text)
+        correct = predicted == item.target
+    else:
+        target = final_number(item.target)
+        assert target is not None
+        value = (leading_number if task.answer == "leading" else final_number)(out.text)
+        predicted = None if value is None else written(value) or str(value)
+        correct = value == target if task.answer == "leading" else agrees(value, Fraction(target))
+    return {
+        "question": item.question,
+        "reply": out.text,
+        "predicted": predicted,
+        "target": item.target,
+        "correct": correct,
+        "calculations": [vars(calculation) for calculation in out.calculations],
+        "steps": [] if task.answer == "leading" else check_steps(out.text),
+        # Raw text has no natural end, and its answer comes first.
+        "truncated": task.answer != "leading" and out.finish_reason in ("length", "context"),
+        "groups": item.groups,
+    }
+
+
+def summarise(samples: Sequence[Sample]) -> dict[str, Any]:
+    grouped: dict[str, dict[Any, list[Sample]]] = defaultdict(lambda: defaultdict(list))
+    for sample in samples:
+        for name, value in sample["groups"].items():
+            grouped[name][value].append(sample)
+    return {
+        **_measures(samples),
+        "interval": accuracy_interval([sample["correct"] for sample in samples]),
+        "truncated": sum(sample["truncated"] for sample in samples) / len(samples),
+        "unparsed": sum(sample["predicted"] is None for sample in samples) / len(samples),
+        "by": {
+            name: {str(value): _measures(parts[value]) for value in sorted(parts)}
+            for name, parts in grouped.items()
+        },
+        # One character for each problem: enough to pair two runs without their samples.
+        "outcomes": "".join("01"[sample["correct"]] for sample in samples),
+    }
+
+
+def _measures(samples: Sequence[Sample]) -> dict[str, Any]:
+    steps = [right for sample in samples for right in sample["steps"]]
+    return {
+        "n": len(samples),
+        "accuracy": sum(sample["correct"] for sample in samples) / len(samples),
+        "steps_written": len(steps),
+        "step_accuracy": sum(steps) / len(steps) if steps else None,
+    }

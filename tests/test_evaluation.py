@@ -1,0 +1,144 @@
+"""Tasks, the resumable runner, experiments and the harness class, on a tiny model."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+import torch
+from tiny import oracle_logits
+
+import mutjax
+from mutjax import MutjaxError
+from mutjax.data.benchmarks import training_rows
+from mutjax.evaluation.answers import final_number
+from mutjax.evaluation.runner import Evaluation
+from mutjax.evaluation.tasks import TASKS
+from mutjax.training.config_files import load_config
+from mutjax.workflows import experiment
+from mutjax.workflows.experiment import ExperimentConfig, run_experiment
+
+SIZES = {"gsm8k": 1319, "svamp": 1000, "mawps": 238, "aqua": 254, "gsm_hard": 1319, "gsm8k_steps": 4282}
+
+
+@pytest.fixture(scope="module")
+def lm(tiny_folder):
+    return mutjax.load(tiny_folder, mutation=None)
+
+
+@pytest.mark.parametrize("name", SIZES)
+def test_every_published_target_is_read(name, data_dir):
+    items = list(TASKS[name].items(data_dir))
+    assert len(items) == SIZES[name]
+    assert all(
+        item.target in "ABCDE" if name == "aqua" else final_number(item.target) is not None for item in items
+    )
+
+
+def test_no_test_problem_is_in_a_training_mix(data_dir):
+    def gist(question):
+        return re.sub(r"[^a-z0-9]", "", question.partition("\nOptions:")[0].lower())
+
+    trained = {
+        gist(row.fields["question"])
+        for name in ("gsm8k", "mawps", "aqua")
+        for row in training_rows(name, data_dir)
+    }
+    for name in ("gsm8k", "svamp", "mawps", "aqua", "gsm_hard"):
+        assert not trained & {gist(item.question) for item in TASKS[name].items(data_dir)}, name
+
+
+def test_an_evaluation_resumes_and_refuses_another_runs_folder(lm, tmp_path):
+    def run(limit=10):
+        evaluation = Evaluation.of("arithmetic", limit=limit, max_new_tokens=30)
+        return evaluation.run(lm, tmp_path, model_name="tiny", with_text_calculator=True, batch_size=2)
+
+    summary, samples = run(), (tmp_path / "samples.jsonl").read_text()
+    assert summary["n"] == sum(part["n"] for part in summary["by"]["digits"].values()) == 10
+    assert all(
+        sample["reply"].startswith(f" {sample['target']}") for sample in map(json.loads, samples.splitlines())
+    )
+    (tmp_path / "samples.jsonl").write_text(samples[: len(samples) // 2])
+    assert run() == summary == json.loads((tmp_path / "summary.json").read_text())
+    assert (tmp_path / "samples.jsonl").read_text() == samples
+    with pytest.raises(MutjaxError, match="other problems"):
+        run(limit=11)
+
+
+def test_a_users_file_is_scored_with_its_shares(lm, tmp_path):
+    (path := tmp_path / "mine.csv").write_text(
+        "\ufeffQuiz\r\nQuestion;Answer\r\nOne?;1,000\r\n\r\nTwo?;$2.50\r\n"
+    )
+    summary = Evaluation.of(str(path), max_new_tokens=1).run(lm, tmp_path / "out", model_name="tiny")
+    assert [summary[key] for key in ("n", "accuracy", "truncated", "prompt_format")] == [2, 0, 1, "chat"]
+    for content, message in [
+        ("question;answer\nOne?;2,5", "decimal comma"),
+        ("question;answer\nOne?;few", "line 2 needs"),
+    ]:
+        path.write_text(content)
+        with pytest.raises(MutjaxError, match=message):
+            Evaluation.of(str(path))
+    with pytest.raises(MutjaxError, match="already holds other files"):
+        Evaluation.of("arithmetic").run(lm, tmp_path, model_name="tiny")
+
+
+def test_perplexity_matches_transformers(lm, tiny_folder, data_dir, tmp_path):
+    summary = Evaluation.of("wikitext", limit=1, data_dir=data_dir).run(lm, tmp_path, model_name="tiny")
+    ids = lm.tokenizer.encode((data_dir / "wikitext2/wiki.test.raw").read_text()[:600])[:512]
+    loss = torch.nn.functional.cross_entropy(
+        torch.tensor(oracle_logits(tiny_folder, [ids])[0, :-1]), torch.tensor(ids[1:])
+    )
+    assert summary["perplexity"] == pytest.approx(loss.exp().item(), rel=1e-4)
+
+
+def test_an_experiment_trains_scores_and_reports(tiny_folder, tmp_path):
+    (data := tmp_path / "sums.jsonl").write_text('{"question": "1 + 1?", "answer": "2"}\n' * 8)
+    (file := tmp_path / "experiment.yaml").write_text(f"""
+        title: <b>Tiny</b>
+        model: {tiny_folder}
+        output: {tmp_path / "out"}
+        seeds: [0, 1]
+        training: {{data: {{path: {data}, length: 64}}, train: {{steps: 1, batch_size: 1}}}}
+        tasks:
+          arithmetic: {{limit: 2, max_new_tokens: 30}}
+          chains: {{limit: 2, shots: 0, max_new_tokens: 2}}
+        arms:
+          base:
+          tuned: {{training: shared, twin: base, tasks: [arithmetic]}}
+          tuned-text: {{calculator: text, twin: tuned, tasks: [arithmetic]}}
+    """)
+    config = load_config(ExperimentConfig, [str(file)])
+    page = run_experiment(config).read_text()
+    rows = {line.split(" | ")[0][2:]: line for line in reversed(page.splitlines()) if line.startswith("| ")}
+    assert "±" not in rows["base"] and "†" in rows["base"] and "±" in rows["tuned"]
+    assert "| tuned-text | tuned | arithmetic | +" in page
+    assert "<b>" not in page.replace("\\<", "")
+    assert len(list(config.output.glob("cells/*/*/*/summary.json"))) == 6
+    assert len(list(config.output.glob("*.png"))) == 2
+
+
+@pytest.mark.parametrize("name", ["paper", "paper_cpu"])
+def test_the_papers_arms_share_data_and_steps(name):
+    config = load_config(ExperimentConfig, [name])
+    plain, mutated = (experiment._training(config, arm, 3) for arm in ("fine-tuned", "elementwise"))
+    assert (plain.data, plain.train, plain.seed) == (mutated.data, mutated.train, 3)
+    assert config.trained_arm("fine-tuned-calculator") == "fine-tuned"
+    assert {seed for seed, *_ in config.cells("calculator")} == {0}
+
+
+def test_the_harness_class_generates_and_scores(lm, tiny_folder):
+    instance = pytest.importorskip("lm_eval.api.instance")
+    from mutjax.evaluation.harness import MutjaxLM
+
+    model = MutjaxLM(str(tiny_folder), mutation=None)
+
+    def requests(*arguments):
+        return [instance.Instance("generate_until", {}, arguments, 0)]
+
+    assert model.generate_until(requests("abc", {"until": ["zz"], "max_gen_toks": 6})) == [
+        lm.generate("abc", max_new_tokens=6).text
+    ]
+    ids = lm.tokenizer.encode("abc de")
+    scores = torch.tensor(oracle_logits(tiny_folder, [ids])[0]).log_softmax(-1).numpy()[np.arange(6), ids[1:]]
+    assert model.loglikelihood(requests("abc", " de"))[0][0] == pytest.approx(scores[3:].sum(), rel=1e-4)
+    assert model.loglikelihood_rolling(requests("abc de"))[0] == pytest.approx(scores.sum(), rel=1e-4)
