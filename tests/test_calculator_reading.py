@@ -70,10 +70,11 @@ CONTINUATIONS = {
     "[[1, 2], [3, 4]] × [5, 6] =": " [17, 39]",
     "Q: What is 6 times 7?\nA:": " 42",
     "What is 6 times 7? The answer is": " 42",
+    "What is 22/7? Answer:": " 3.142857143",
 }
 
 DARK_TEXTS = [
-    "(122.5).5 + 7 =", "* * 7 * 2 =",
+    "(122.5).5 + 7 =", "* * 7 * 2 =", "x << 3 + 1 =", "10%(50) =", "$10-$20 =", "1.5-2.5 =", "1/1000 km =",
     "2x + 3 =", "2x - 3 =", "2x-3 =", "100 + 100x =", "x - 3 * 4 =", "2 a + 3 =", "3 times a + 5 =",
     "2x(3 + 4) =", "12/25/2023 =", "2023-12-25 =", "3:30 + 1:15 =", "555-1234 =", "(555) 123-4567 =",
     "1990-1995 is", "1-5 =", "1920x1080 is", "1920x1080 =", "3-2 is", "24/7 is", "The last digit of 3^5 is",
@@ -110,7 +111,7 @@ def test_generated_lookalikes_stay_dark(kind):
 
 
 def test_the_trace_says_why():
-    assert result("two + 3 * 4 =") is Reason.UNREADABLE_PART
+    assert result("two + 3 * 4 =") is result("2x + 3 =") is Reason.UNREADABLE_PART
     assert result("2023-12-25 =") is Reason.LOOKALIKE
     assert result("2 hours + 30 minutes =") is Reason.UNITS_DIFFER
 

@@ -45,13 +45,13 @@ _NOTES = {
     Phase.TAINTED: Note.SPOILED,
     Phase.DOUBT: Note.UNSURE,
 }
-_BREAKS = {Key.CLAUSE, Key.AND, Key.CLEAR, Key.COMMA, Key.QUESTION, Key.LESS, Key.EQUALS, Key.EQUALS_WORD}
+_BREAKS = {Key.CLAUSE, Key.AND, Key.CLEAR, Key.COMMA, Key.QUESTION, Key.EQUALS, Key.EQUALS_WORD}
 _UNREADABLE = {Key.SPOIL, Key.SETTING, Key.LABEL, Key.LETTER, Key.X, Key.FOREIGN, Key.BACKSLASH}
 
 
 def begin(context: State, key: Key) -> Move:
     """Start a new expression with `key`, noting the context that it stands in."""
-    notes = _NOTES.get(context.phase, Note.NONE)
+    notes = _NOTES.get(context.phase, Note.NONE) | (Note.COMPOUND if context == DANGLING else Note.NONE)
     if key in FUNCTIONS:
         if key in _VERBS and context.phase in (Phase.LINE, Phase.CLEAN):
             notes = Note.ASKED
@@ -67,7 +67,7 @@ def outside(state: State, key: Key, spaced: bool) -> Move:
     spoiled = state.phase in (Phase.TAINTED, Phase.DOUBT)
     glued = state.phase is Phase.PROSE and not spaced  # f(3), v2, a[1]
 
-    if key in (Key.DASH, Key.POINT, Key.GREATER, *_BITWISE) or (
+    if key in (Key.DASH, Key.POINT, Key.LESS, Key.GREATER, *_BITWISE) or (
         key in (Key.STAR, Key.POWER, Key.A) and not spoiled
     ):
         return Move(state._replace(pending=key, spaced=spaced))
@@ -111,8 +111,8 @@ def _resolve(state: State, key: Key, spaced: bool) -> Move:
         if key in DIGITS and not spaced:
             return _begin_with(TAINTED if glued else context, pending, key)
         return outside(CLEAN, key, spaced)
-    if pending is Key.GREATER:  # a comparison or quotation, unless it is a shift
-        return Move(DANGLING) if key is Key.GREATER else outside(CLEAN, key, spaced)
+    if pending in (Key.LESS, Key.GREATER):  # a comparison or quotation, unless it is a shift
+        return Move(DANGLING) if key is pending else outside(CLEAN, key, spaced)
     if pending in _BITWISE:
         return begin(context, pending) if key is Key.OF else outside(DANGLING, key, spaced)
     if pending is Key.STAR and key is Key.STAR and not spaced and context != PROSE:  # bold text

@@ -38,11 +38,9 @@ def _small_values(expression: Expression) -> Int[Array, "operands"]:
 def _looks_like_something_else(expression: Expression, notes: Array, trigger: Array) -> Array:
     values, count, only = _small_values(expression), expression.count, expression.only
     a, b, c = values[:3]
-    plain = (
-        ((expression.digits <= 4) & (expression.decimals == 0) & (expression.depths == 0)).all()
-        & ~expression.grouped
-        & ~noted(notes, Note.MONEY)
-    )
+    alike = (expression.decimals == expression.decimals[0]) | (count <= SLOTS)
+    small = ((expression.digits <= 4) & alike & (expression.depths == 0)).all()
+    plain = small & (expression.decimals[0] == 0) & ~expression.grouped & ~noted(notes, Note.MONEY)
     asked = noted(notes, Note.ASKED)
     stated = (trigger >= Trigger.IS) & ~asked  # "1990 - 1995 is" says less than "1990 - 1995 ="
     dashes, slashes = only(Symbol.TIGHT_DASH), only(Symbol.TIGHT_SLASH)
@@ -60,27 +58,23 @@ def _looks_like_something_else(expression: Expression, notes: Array, trigger: Ar
     date = (count == 3) & ((year(a) & (b <= 12) & (c <= 31)) | (day_and_month(a, b) & (year(c) | short_year)))
     phone = lengths(3, 4) | lengths(3, 3, 4) | lengths(1, 3, 3, 4) | lengths(3, 2, 4)
     rises = 2 * a < values.sum()
-    range_ = dashes & ~asked & (trigger != Trigger.TIGHT_EQUALS)
+    range_ = small & dashes & rises & ~asked & (trigger != Trigger.TIGHT_EQUALS)
     years = (dashes | (only(Symbol.SUBTRACT) & stated)) & (count == 2) & year(a) & year(b)
     small_fraction = (count == 2) & (expression.digits <= 2).all() & (a % jnp.maximum(b, 1) != 0)
-    # 24/7, 9/11, and ½ as the subject of a sentence
-    idiom = small_fraction & ((slashes & (trigger >= Trigger.IS)) | (only(Symbol.FRACTION_BAR) & stated))
+    named = slashes & (trigger >= Trigger.IS) & jnp.isin(100 * a + b, jnp.array([24_07, 9_11]))
+    idiom = small_fraction & (named | (only(Symbol.FRACTION_BAR) & stated))  # or ½ as a sentence's subject
 
     short, long = jnp.minimum(a, b), jnp.maximum(a, b)
     proportioned = (short >= 240) & (10 * long >= 12 * short) & (10 * long <= 24 * short)
     screen = (count == 2) & proportioned & (long % 2 == 0) & ((short % 8 == 0) | (short % 10 == 0))
     hexadecimal = ((expression.joints == Symbol.TIGHT_X) & (expression.digits == 1) & (values == 0)).any()
-    return (
-        idiom
-        | hexadecimal
-        | plain
-        & (
-            ((dashes | slashes) & date)
-            | (dashes & phone)
-            | ((range_ | years) & rises)
-            | (screen & (only(Symbol.TIGHT_X) | (only(Symbol.MULTIPLY) & stated & ((a | b) % 8 == 0))))
-        )
+    shaped = (
+        ((dashes | slashes) & date)
+        | (dashes & phone)
+        | (years & rises)
+        | (screen & (only(Symbol.TIGHT_X) | (only(Symbol.MULTIPLY) & stated & ((a | b) % 8 == 0))))
     )
+    return idiom | hexadecimal | range_ | (plain & shaped)
 
 
 def _converts_units(expression: Expression, notes: Array) -> Array:
@@ -88,7 +82,8 @@ def _converts_units(expression: Expression, notes: Array) -> Array:
     mixed_sum = (units > 1) & among(expression.joints[0], _ADDITIVE)  # 2 hours + 30 minutes
     a, b = _small_values(expression)[:2]
     measured = (units > 0) & ~noted(notes, Note.MONEY)
-    fraction = (expression.count == 2) & ~noted(notes, Note.LABELLED_FIRST) & (expression.digits <= 2).all()
+    simple = (expression.digits <= jnp.where(a < b, 4, 2)).all()
+    fraction = (expression.count == 2) & simple & ~noted(notes, Note.LABELLED_FIRST)
     quantity = (measured & expression.only(Symbol.TIGHT_SLASH, Symbol.FRACTION_BAR)) | (
         (measured | noted(notes, Note.WORDY)) & (a < b) & expression.only(*_DIVISIONS)
     )

@@ -125,12 +125,11 @@ def _punctuated(state: State, key: Key, spaced: bool) -> Move:
 
 def _percent(state: State, key: Key, spaced: bool) -> Move:
     """`%` is modulo where an operand follows and the spacing on both sides is the same."""
-    if (
-        state.pending is Key.PERCENT
-        and spaced == state.spaced
-        and (key in DIGITS or key is Key.OPEN or (spaced and key is Key.DASH))
-    ):
+    follows = key in DIGITS or (spaced and key in (Key.OPEN, Key.DASH))
+    if state.pending is Key.PERCENT and follows and spaced == state.spaced:
         return operand(state, key, Symbol.MODULO)._replace(erase=True)
+    if key is Key.OPEN and not spaced:  # 10%(50)
+        return _abandon(key, spaced)
     return _complete(State(Phase.COMPLETE, listing=state.listing), key, spaced)
 
 
@@ -150,15 +149,8 @@ def _complete(state: State, key: Key, spaced: bool) -> Move:
     if key in _EXPONENTS and bare:
         word = Note.WORD_POWER if key in WORDS else Note.NONE
         return Move(after, write=(Symbol.POWER, _EXPONENTS[key]), notes=Note.COMPOUND | word)
-    if key in _CLOSERS:
-        closed = after._replace(pending=key if key is Key.CLOSE_BRACE else None)
-        return Move(closed, write=(_CLOSERS[key],)) if state.listing else Move(PROSE)
-    if key is Key.OPEN_BRACE and state.pending is Key.CLOSE_BRACE:
-        return operand(state, key, Symbol.FRACTION_BAR)
-    if key is Key.OPEN and bare and not spaced:
-        return operand(state, key, Symbol.ADJACENT)
-    if key is Key.OPEN or (key is Key.OPEN_BRACE and not bare):
-        return Move(State(Phase.REMARK, Key.OPEN, listing=state.listing))
+    if key in _CLOSERS or key in (Key.OPEN, Key.OPEN_BRACE):
+        return _bracket(state, key, spaced)
     if key is Key.CURRENCY and bare and not spaced:
         return Move(after)  # 5$, or the end of LaTeX
     if key is Key.PERCENT and bare:
@@ -174,13 +166,24 @@ def _complete(state: State, key: Key, spaced: bool) -> Move:
         return _unit_word(state, key)
     if key in STARTERS:
         # After a word or two, a number may still belong to this one: 2 hours 30, 7 choose 2, 3 boxes of 12.
-        fresh = spaced and state.words >= (
-            4 if state.pending is Key.OF else 3 if state.pending in _LINKS else 2
-        )
-        return begin(PROSE if fresh else TAINTED, key)
+        distance = 4 if state.pending is Key.OF else 3 if state.pending in _LINKS else 2
+        return begin(PROSE if spaced and state.words >= distance else TAINTED, key)
     if key is Key.CLAUSE or key is Key.CLEAR or (not bare and key in (Key.BANG, *FUNCTIONS)):
         return outside(PROSE, key, spaced)
     return _abandon(key, spaced)
+
+
+def _bracket(state: State, key: Key, spaced: bool) -> Move:
+    """A bracket after a whole operand."""
+    if key in _CLOSERS:
+        closed = State(Phase.COMPLETE, key if key is Key.CLOSE_BRACE else None, listing=state.listing)
+        return Move(closed, write=(_CLOSERS[key],)) if state.listing else Move(PROSE)  # "1)" numbers a list
+    if key is Key.OPEN_BRACE and not state.words:
+        is_fraction = state.pending is Key.CLOSE_BRACE
+        return operand(state, key, Symbol.FRACTION_BAR) if is_fraction else begin(TAINTED, key)
+    if not (state.words or spaced):
+        return operand(state, key, Symbol.ADJACENT)
+    return Move(State(Phase.REMARK, Key.OPEN, listing=state.listing))
 
 
 def _unit_word(state: State, key: Key) -> Move:
@@ -205,12 +208,8 @@ def _operator(state: State, key: Key, spaced: bool) -> Move:
         return Move(state._replace(phase=Phase.STARS))
     if sign is Key.SLASH and (key in UNITS or (key in (Key.WORD, Key.LABEL, Key.ANSWER) and state.labelled)):
         return Move(unit)  # 60 pens/box
-    if (
-        sign is Key.DASH
-        and not (state.spaced or spaced)
-        and key in WORDS
-        and (state.labelled or key in UNITS)
-    ):
+    hyphen = sign is Key.DASH and not (state.spaced or spaced)
+    if hyphen and key in WORDS and (state.labelled or key in UNITS):
         return Move(unit, notes=Note.WORDY)  # 3 half-price tickets, 5-pound bags
     if sign is Key.TIMES and key in (Key.A, Key.STAR, Key.SLASH, Key.X):
         return _complete(unit, key, spaced)  # 3 times a week
@@ -256,7 +255,7 @@ def _linked(state: State, key: Key, spaced: bool) -> Move:
     joined = (link is Key.COLON and not state.words and (state.spaced or not spaced)) or (
         link is Key.AND and state.words < 2
     )
-    return outside(TAINTED if link is Key.SHIFTED or (joined and key in STARTERS) else CLEAN, key, spaced)
+    return outside(DANGLING if link is Key.SHIFTED or (joined and key in STARTERS) else CLEAN, key, spaced)
 
 
 def _remark(state: State, key: Key, spaced: bool) -> Move:
