@@ -65,9 +65,9 @@ def test_fresh_problems_of_every_form_in_one_padded_batch(lm):
 
 
 def test_a_row_alone_equals_the_row_in_a_batch_and_the_full_pass(lm):
-    prompts = ["2 + 2 = 4\n1 / 7 =", "3 -"]
+    prompts = ["2 + 2 = 4\n1 / 7 =", *(f"{10**size} * 3 -" for size in range(8, 40))]
     alone = lm.generate(prompts[0], max_new_tokens=16)
-    assert lm.generate(prompts, max_new_tokens=16)[0] == alone
+    assert lm.generate(prompts, max_new_tokens=16, batch_size=64)[0] == alone
     ids = lm.tokenizer.encode(prompts[0])
     assert lm.logits([ids + alone.tokens])[0, len(ids) - 1 : -1].argmax(-1).tolist() == alone.tokens
 

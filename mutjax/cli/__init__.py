@@ -40,11 +40,10 @@ def _options(
 def main() -> None:
     # The libraries read these when they are imported.
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder() / "compiled"))
-    logger = logging.getLogger("mutjax")
-    logger.addHandler(logging.StreamHandler())
-    logger.setLevel(logging.INFO)
-    logger.propagate = False
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("mutjax").setLevel(logging.INFO)
     try:
         app()
     except (MutjaxError, OSError) as error:

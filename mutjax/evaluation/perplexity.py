@@ -22,7 +22,7 @@ WINDOW = 512
 
 def log_probabilities(lm: LanguageModel, ids: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
     """For each token after the first: its log-probability, and whether it was the likeliest."""
-    tokens = np.pad(ids, (0, bucket(len(ids), 64) - len(ids)))  # what comes after can't be seen
+    tokens = np.pad(ids, (0, bucket(len(ids)) - len(ids)))  # what comes after can't be seen
     scores, likeliest = jax.device_get(_score(lm.model, lm.mutation, tokens))
     return scores[: len(ids) - 1], likeliest[: len(ids) - 1]
 

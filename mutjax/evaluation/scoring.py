@@ -47,7 +47,7 @@ def summarise(samples: Sequence[Sample]) -> dict[str, Any]:
             grouped[name][value].append(sample)
     return {
         **_measures(samples),
-        "interval": accuracy_interval([sample["correct"] for sample in samples]),
+        "interval": list(accuracy_interval([sample["correct"] for sample in samples])),
         "truncated": sum(sample["truncated"] for sample in samples) / len(samples),
         "unparsed": sum(sample["predicted"] is None for sample in samples) / len(samples),
         "by": {

@@ -16,11 +16,12 @@ from mutjax.inference.trace import Calculation
 from mutjax.model import Cache, Llama
 from mutjax.mutation import Mutation
 
-_SHORTEST_PREFILL, _SMALLEST_CACHE = 16, 64
+# Compiling a shape takes seconds, so small jobs all get the same one.
+_LEAST_TOKENS, _LEAST_CHUNK, _LEAST_CAPACITY = 64, 16, 64
 _STEPS_BETWEEN_STOP_CHECKS = 4
 
 
-def bucket(size: int, least: int = 1) -> int:
+def bucket(size: int, least: int = _LEAST_TOKENS) -> int:
     return max(least, 1 << (size - 1).bit_length())
 
 
@@ -44,7 +45,7 @@ def run_batch(
     streaming: bool = False,
 ) -> Iterator[None]:
     """Generate until every reply is finished, yielding whenever they have grown."""
-    spare = bucket(len(replies)) - len(replies)
+    spare = bucket(len(replies), 1) - len(replies)
 
     def column(values: ArrayLike) -> Any:
         """One entry for each row of the batch. The spare rows are finished from the start."""
@@ -80,13 +81,14 @@ def _prefill(model: Llama, mutation: Mutation | None, prompts: Sequence[list[int
     longest = max(map(len, prompts))
     # On CPU, XLA updates a float32 cache in place, but copies a bfloat16 one at every step.
     tokens_at_once, dtype = (512, np.float32) if jax.default_backend() == "cpu" else (8192, model.dtype)
-    chunk = min(bucket(longest, _SHORTEST_PREFILL), max(tokens_at_once // len(prompts), _SHORTEST_PREFILL))
+    share = _LEAST_TOKENS // len(prompts)
+    chunk = max(min(bucket(longest, share), tokens_at_once // len(prompts)), _LEAST_CHUNK)
     width = -(-longest // chunk) * chunk
     tokens, segment_ids = np.zeros((2, len(prompts), width), np.int32)
     for row, prompt in enumerate(prompts):
         tokens[row, width - len(prompt) :], segment_ids[row, width - len(prompt) :] = prompt, 1
 
-    capacity = bucket(width + room, _SMALLEST_CACHE)
+    capacity = bucket(width + room, max(4 * share, _LEAST_CAPACITY))
     cache = Cache.empty(model.config, len(prompts), capacity, dtype, mutation, model.mesh)
     for start in range(0, width, chunk):
         span = np.s_[:, start : start + chunk]

@@ -124,13 +124,15 @@ class LanguageModel:
             )
         if not isinstance(tokens, jax.core.Tracer):
             self._check_ids(np.asarray(tokens))
-        return decoding.logits(self.model, self.mutation, tokens)
+        time = tokens.shape[1]  # padding on the right can't be seen from the tokens before it
+        padded = jnp.pad(tokens, ((0, 0), (0, bucket(time) - time)))
+        return decoding.logits(self.model, self.mutation, padded)[:, :time]
 
     def inspect(self, text: str | Sequence[int]) -> list[TokenTrace]:
         """For each token of a text or a list of ids: the keys that it pressed, and the display after it."""
         rule = self.require_calculator()
         ids = self.tokenizer.encode(text) if isinstance(text, str) else list(text)
-        tokens, segment_ids = np.zeros((2, 1, bucket(len(ids), 64)), np.int32)
+        tokens, segment_ids = np.zeros((2, 1, bucket(len(ids))), np.int32)
         tokens[0, : len(ids)], segment_ids[0, : len(ids)] = ids, 1
         self._check_ids(tokens[:, : len(ids)])
         trace = jax.device_get(decoding.trace(self.model, self.mutation, tokens, segment_ids))
