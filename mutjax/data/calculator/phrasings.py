@@ -63,6 +63,10 @@ HELD_OUT = Phrasings(
         "I'd like to know what {} is.",
         "Quick check before my meeting: what's the result of {}?",
         "Solve: {}",
+        "For a spreadsheet at work, what will {} be?",
+        "hey, {}?",
+        "Please calculate the quantity {}.",
+        "One more for you. What exactly is {}? Just the result, please.",
     ),
     commands=("Would you {} for me?", "Now {}.", "Here is your next task: {}"),
 )

@@ -39,7 +39,6 @@ FUNCTIONS = {
     **_BITWISE,
 }
 _NOTES = {
-    Phase.LINE: Note.OWN_LINE,
     Phase.ASKING: Note.ASKED,
     Phase.PROSE: Note.IN_PROSE,
     Phase.TAINTED: Note.SPOILED,
@@ -65,6 +64,7 @@ def outside(state: State, key: Key, spaced: bool) -> Move:
     if state.pending is not None:
         return _resolve(state, key, spaced)
     spoiled = state.phase in (Phase.TAINTED, Phase.DOUBT)
+    asking = state.phase is Phase.ASKING
     glued = state.phase is Phase.PROSE and not spaced  # f(3), v2, a[1]
 
     if key in (Key.DASH, Key.POINT, Key.LESS, Key.GREATER, *_BITWISE) or (
@@ -76,9 +76,9 @@ def outside(state: State, key: Key, spaced: bool) -> Move:
     if key is Key.BOUNDARY:
         return Move(LINE)
     if key is Key.NEWLINE:
-        return Move(state if state in (ASKING, DANGLING) else LINE)
+        return Move(state if asking or state == DANGLING else LINE)
     if key in (Key.IS, Key.COLON):
-        return Move(ASKING if state == ASKING else CLEAN)
+        return Move(ASKING if asking else CLEAN)
     if key in _BREAKS or (key is Key.BANG and not spoiled):
         return Move(CLEAN)
     if key is Key.ASK and not spoiled:
@@ -87,12 +87,14 @@ def outside(state: State, key: Key, spaced: bool) -> Move:
         return Move(state if state.phase is Phase.DOUBT else DANGLING)
     if key in _UNREADABLE or key is Key.OPEN_BRACE:
         return Move(state if spoiled else TAINTED)
+    if asking and (key is Key.FILLER or (key is Key.WORD and state.labelled)):
+        return Move(ASKING._replace(labelled=True) if key is Key.FILLER else ASKING._replace(pending=key))
     if key in (Key.FILLER, Key.OF, Key.QUOTE, Key.BANG) or (
-        key in (Key.TO, Key.BY, Key.FROM) and (spoiled or state == ASKING)
+        key in (Key.TO, Key.BY, Key.FROM) and (spoiled or asking)
     ):
         return Move(CLEAN if state == LINE else state)
     if key is Key.ANSWER and not spoiled:
-        return Move(ASKING if state == ASKING else CLEAN)
+        return Move(ASKING if asking else CLEAN)
     return Move(State(Phase.TAINTED, words=state.words - 1) if state.words else PROSE)
 
 
@@ -105,6 +107,8 @@ def _resolve(state: State, key: Key, spaced: bool) -> Move:
     if pending is Key.A:  # the article, or a variable
         amount = spaced and (key in DIGITS or key is Key.CURRENCY)  # a $20 * 2 tip
         return outside(context if key in WORDS else PROSE if amount else TAINTED, key, spaced)
+    if pending is Key.WORD:  # "evaluate the expression 3 + 4", unlike "what is the cosine of"
+        return outside(ASKING if key is Key.COLON or (spaced and key in STARTERS) else PROSE, key, spaced)
     if pending is Key.POWER:  # "raised 40 * 50" is prose; "x raised to 2" is not
         return outside(PROSE if key in STARTERS else DANGLING, key, spaced)
     if pending is Key.POINT:

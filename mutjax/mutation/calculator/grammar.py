@@ -168,7 +168,9 @@ def _complete(state: State, key: Key, spaced: bool) -> Move:
         # After a word or two, a number may still belong to this one: 2 hours 30, 7 choose 2, 3 boxes of 12.
         distance = 4 if state.pending is Key.OF else 3 if state.pending in _LINKS else 2
         return begin(PROSE if spaced and state.words >= distance else TAINTED, key)
-    if key is Key.CLAUSE or key is Key.CLEAR or (not bare and key in (Key.BANG, *FUNCTIONS)):
+    if key is Key.CLAUSE:  # "what would 3 + 4 be?"
+        return Move(State(Phase.LINKED, Key.FILLER))
+    if key is Key.CLEAR or (not bare and key in (Key.BANG, *FUNCTIONS)):
         return outside(PROSE, key, spaced)
     return _abandon(key, spaced)
 

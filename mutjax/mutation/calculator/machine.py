@@ -16,6 +16,7 @@ from mutjax.mutation.calculator.parser import Parser
 from mutjax.mutation.calculator.tape import Note, Reason, Trigger
 
 Tree = TypeVar("Tree")
+_SENTENCE_ENDS = (Key.QUESTION, Key.POINT, Key.BANG, Key.BOUNDARY)
 
 
 class Progress(NamedTuple):
@@ -76,9 +77,7 @@ def _parse(machine: Machine, key: Array) -> _Step:
     pressed, trigger = parser.press(before.parser, key, before.spaced)
     notes = before.parser.notes
     wanted = (noted(notes, Note.COMPOUND) | (trigger == Trigger.CUT_SHORT)) & (
-        (trigger < Trigger.QUESTION)
-        | noted(notes, Note.ASKED)
-        | ((trigger == Trigger.QUESTION) & noted(notes, Note.OWN_LINE))
+        (trigger != Trigger.FULL_STOP) | noted(notes, Note.ASKED)
     )
     return _Step(key, before, pressed, jnp.where(wanted & ~_silent(key), trigger, Trigger.NONE))
 
@@ -92,7 +91,7 @@ def _finish(machine: Machine, pressed: Array, step: _Step, result: Result, reaso
     computed = (step.trigger != Trigger.NONE) & (reason == Reason.NONE)
     result = _choose(computed, result, machine.result)
 
-    left_open = (before.display.mode == Mode.WAITING) & among(key, [Key.QUESTION, Key.BOUNDARY])  # 3 + 4 = ?
+    left_open = (before.display.mode == Mode.WAITING) & among(key, _SENTENCE_ENDS)  # 3 + 4 = ?
     asks = (computed & (step.trigger >= Trigger.QUESTION)) | left_open
     conversation, cue = dialogue.follow(before.dialogue, key, asks)
 

@@ -33,7 +33,7 @@ class State(NamedTuple):
     pending: Key | None = None  # a key whose meaning the next one decides
     spaced: bool = False  # whether a space came before `pending`
     words: int = 0  # words since the operand; when tainted, words until that wears off
-    labelled: bool = False  # the operand has a unit or a currency sign
+    labelled: bool = False  # the operand has a unit or a currency sign; when asking, "the" came last
     listing: bool = False  # a bracket or function has opened, so commas may separate items
     opening: bool = False  # no digit has come yet
 

@@ -77,7 +77,6 @@ class Note(IntFlag):
     UNSURE = auto()
     IN_PROSE = auto()  # follows a word that may bear on it: "the last digit of"
     ASKED = auto()
-    OWN_LINE = auto()
     COMPOUND = auto()  # more than a lone number
     WORDY = auto()
     MONEY = auto()
