@@ -38,6 +38,7 @@ class Checks:
     sample: bool
     seed: int
     split: str
+    step_count: int | None
 
     @property
     def base(self) -> LanguageModel:
@@ -82,10 +83,10 @@ class Checks:
     def steps(self) -> Figures:
         """GSM8K's annotated steps, given the question and the true solution so far."""
         steps = [Problem(item.question, item.target) for item in gsm8k_steps(self.data_dir, self.split)]
-        steps = self.rng("steps").sample(steps, 200 if self.sample else len(steps))
+        steps = self.rng("steps").sample(steps, self.step_count or (200 if self.sample else len(steps)))
         missed = [step for step, right in zip(steps, _solves(self.lm, steps), strict=True) if not right]
         # Prompts are long, so the base model gets only a sample, and the steps that it may have had right.
-        compared = steps[:500]
+        compared = steps[: 500 if len(steps) > 2000 else 200]
         base = _solves(self.base, compared + missed)
         broken = list(itertools.compress(missed, base[len(compared) :]))
         for step in broken:
@@ -145,8 +146,9 @@ def main(
     sample: Annotated[bool, typer.Option("--sample", help="Small samples, for large models.")] = False,
     seed: int = 0,
     split: Annotated[str, typer.Option(help="Of GSM8K. Use train while changing the calculator.")] = "test",
+    steps: Annotated[int | None, typer.Option(help="A random sample of so many GSM8K steps.")] = None,
 ) -> None:
-    checks = Checks(mutjax.load(model, mutation=mutation, dtype=dtype), data_dir, sample, seed, split)
+    checks = Checks(mutjax.load(model, mutation=mutation, dtype=dtype), data_dir, sample, seed, split, steps)
     for name in names or ["binary", "expressions", "phrasings", "chat", "steps", "firing", "lookalikes"]:
         print(
             json.dumps({"check": name, "model": model, "dtype": dtype} | getattr(checks, name)()), flush=True

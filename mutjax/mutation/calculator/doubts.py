@@ -39,10 +39,10 @@ def _looks_like_something_else(expression: Expression, notes: Array, trigger: Ar
     values, count, only = _small_values(expression), expression.count, expression.only
     a, b, c = values[:3]
     alike = (expression.decimals == expression.decimals[0]) | (count <= SLOTS)
-    small = ((expression.digits <= 4) & alike & (expression.depths == 0)).all()
+    small = ((expression.digits <= 4) & alike).all()
     plain = small & (expression.decimals[0] == 0) & ~expression.grouped & ~noted(notes, Note.MONEY)
     asked = noted(notes, Note.ASKED)
-    stated = (trigger >= Trigger.IS) & ~asked  # "1990 - 1995 is" says less than "1990 - 1995 ="
+    stated = (trigger >= Trigger.IS) & ~asked  # "1280 x 720 is" says less than "1280 x 720 ="
     dashes, slashes = only(Symbol.TIGHT_DASH), only(Symbol.TIGHT_SLASH)
 
     def lengths(*wanted: int) -> Array:
@@ -58,8 +58,11 @@ def _looks_like_something_else(expression: Expression, notes: Array, trigger: Ar
     date = (count == 3) & ((year(a) & (b <= 12) & (c <= 31)) | (day_and_month(a, b) & (year(c) | short_year)))
     phone = lengths(3, 4) | lengths(3, 3, 4) | lengths(1, 3, 3, 4) | lengths(3, 2, 4)
     rises = 2 * a < values.sum()
-    range_ = small & dashes & rises & ~asked & (trigger != Trigger.TIGHT_EQUALS)
-    years = (dashes | (only(Symbol.SUBTRACT) & stated)) & (count == 2) & year(a) & year(b)
+    bare = (expression.depths == 0).all()
+    range_ = small & bare & dashes & rises & ~asked & (trigger != Trigger.TIGHT_EQUALS)
+    soon_after = (a % 50 != 0) & (b > a % 100) & (b <= a % 100 + 10) & (b < 100)
+    later = (year(b) & rises) | soon_after  # 1990 – 1995, 1914 – 18
+    years = only(Symbol.TIGHT_DASH, Symbol.SUBTRACT) & (count == 2) & year(a) & later
     small_fraction = (count == 2) & (expression.digits <= 2).all() & (a % jnp.maximum(b, 1) != 0)
     named = slashes & (trigger >= Trigger.IS) & jnp.isin(100 * a + b, jnp.array([24_07, 9_11]))
     idiom = small_fraction & (named | (only(Symbol.FRACTION_BAR) & stated))  # or ½ as a sentence's subject
@@ -71,7 +74,7 @@ def _looks_like_something_else(expression: Expression, notes: Array, trigger: Ar
     shaped = (
         ((dashes | slashes) & date)
         | (dashes & phone)
-        | (years & rises)
+        | years
         | (screen & (only(Symbol.TIGHT_X) | (only(Symbol.MULTIPLY) & stated & ((a | b) % 8 == 0))))
     )
     return idiom | hexadecimal | range_ | (plain & shaped)
