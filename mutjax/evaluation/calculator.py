@@ -29,7 +29,7 @@ def attempt(
     lm: LanguageModel, problems: Sequence[Problem], *, chat: bool = False, batch_size: int = 64
 ) -> list[Attempt]:
     """Generate freely from each problem. A reply is correct if it begins with the answer."""
-    by_length = sorted(problems, key=lambda problem: len(problem.answer))
+    by_length = sorted(problems, key=lambda problem: (len(problem.expression) // 16, len(problem.answer)))
     attempts = {}
     for start in range(0, len(problems), batch_size):
         batch = by_length[start : start + batch_size]
