@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 import subprocess
 import sys
 
@@ -16,6 +17,7 @@ def mutjax_command(monkeypatch, capsys):
     def run(*arguments, typed=""):
         monkeypatch.setattr(sys, "argv", ["mutjax", *map(str, arguments)])
         monkeypatch.setattr(sys, "stdin", io.StringIO(typed))
+        monkeypatch.setattr(logging.root, "handlers", [])
         with pytest.raises(SystemExit) as stopped:
             main()
         return stopped.value.code, capsys.readouterr().out

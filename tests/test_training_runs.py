@@ -149,7 +149,7 @@ def test_a_folder_in_use_or_with_other_files_is_refused(tiny_folder, data, tmp_p
         (["train.microbatches=3"], "choose a multiple of 3"),
         (["data.length=4096"], "at most 512"),
         (["mutation.start=auto"], "no mutation is known"),
-        (["mutation.start=elementwize"], "choose from calculator, elementwise"),
+        (["mutation.start=elementwize"], "choose from calculator, .*elementwise"),
         (["mutation.start=elementwise", "mutation.layers=2"], "0 to 1"),
         (["mutation.start=elementwise", "mutation.lanes=400"], "from the 96"),
     ],

@@ -14,6 +14,8 @@ def join(cluster: ClusterConfig) -> None:
     """Connect to the other hosts, if there are any. Must come before any other use of JAX."""
     if (cluster.detect or cluster.coordinator) and not jax.distributed.is_initialized():
         jax.config.update("jax_enable_preemption_service", False)  # it would swallow an early SIGTERM
+        # A host that loads a program and one that compiles it can order their collectives differently.
+        jax.config.update("jax_enable_compilation_cache", False)
         jax.distributed.initialize(cluster.coordinator, cluster.processes, cluster.process)
 
 

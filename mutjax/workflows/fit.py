@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 REPORT_FILE = "report.json"
 _READER_FILE = "reader.npz"  # kept until the mutation is whole, so that an interrupted fit resumes
 _READER_BATCH = 512  # tokens
+_TOKENS_PER_DIGIT_GROUP = 400
 _WRITER_TOKENS = 16_000
 _FIRING_TOKENS_PER_CHECK = 256
 
@@ -59,10 +60,10 @@ def _fit(base: LanguageModel, config: RunConfig, reader_file: Path) -> Mutation:
     allowed = allowed_tokens(rule, base.tokenizer, model.config.vocab_size)
     reader_key, writer_key = jax.random.split(jax.random.key(config.seed))
     length = min(512, model.config.max_position_embeddings)
-    texts, vocabulary = _documents(base, rule, config)
+    texts, drills = _documents(base, rule, config)
 
     if not reader_file.exists():
-        documents = Random(config.seed).sample(texts + vocabulary, len(texts) + len(vocabulary))
+        documents = Random(config.seed).sample(texts + drills, len(texts) + len(drills))
         log.info("Fitting the reader on %d tokens", sum(len(document.tokens) for document in documents))
         reader = fit_reader(
             model,
@@ -103,7 +104,7 @@ def _fit(base: LanguageModel, config: RunConfig, reader_file: Path) -> Mutation:
 def _documents(
     base: LanguageModel, rule: Calculator, config: RunConfig
 ) -> tuple[list[Labelled], list[Labelled]]:
-    """Running text in random order, and the passes over the vocabulary."""
+    """Running text in random order, and drills on the vocabulary."""
     fit, rng = config.fit, Random(config.seed)
     public = {name: mix.public_text(rng, name, config.data.dir) for name in fit.corpora}
     sources = [
@@ -123,7 +124,11 @@ def _documents(
     passes = (
         mix.shuffled_vocabulary(rng, rule, base.tokenizer, per_chord=32) for _ in range(fit.vocabulary_passes)
     )
-    return texts, list(itertools.chain(*passes))
+    drills = list(itertools.chain(*passes))
+    if rule.digit_group > 1:  # a thousand digit tokens are each too rare in running text
+        sums = mix.label(rule, base.tokenizer, mix.plain_sums(rng, fit.digits))
+        drills += mix.take(sums, _TOKENS_PER_DIGIT_GROUP * 10**rule.digit_group)
+    return texts, drills
 
 
 def _conversations(base: LanguageModel, rng: Random, config: RunConfig) -> Iterator[str]:

@@ -16,7 +16,7 @@ from mutjax.data.calculator import phrasings
 from mutjax.data.calculator.labels import Span, key_labels, token_chord
 from mutjax.data.calculator.lexicon import CAPITALS, SIGNS, WORDS
 from mutjax.data.calculator.phrasings import LOOKALIKES, TRAINING
-from mutjax.data.calculator.problems import FORMS
+from mutjax.data.calculator.problems import FORMS, binary
 from mutjax.data.sources import fetch
 from mutjax.mutation import Calculator
 from mutjax.mutation.calculator.keys import Key
@@ -71,6 +71,14 @@ def solved_problems(rng: Random, digits: int) -> Iterator[str]:
     while True:
         yield "".join(
             line() + rng.choice(["\n", ".\n", ". ", "\n\n", ", and "]) for _ in range(_some(rng, 8))
+        )
+
+
+def plain_sums(rng: Random, digits: int) -> Iterator[str]:
+    """Lines of `a op b = c` with the longest operands, in which every group of digits is as likely."""
+    while True:
+        yield "\n".join(
+            "{} = {}".format(*binary(rng, digits, least=digits - 1)) for _ in range(_some(rng, 4))
         )
 
 
