@@ -17,6 +17,6 @@ class FitConfig(Section):
     read_lanes: PositiveInt = 1216
     write_lanes: PositiveInt = 1024
     reader_steps: PositiveInt = 8000  # `train.steps` sets both
-    writer_steps: PositiveInt = 400
+    writer_steps: PositiveInt = 400  # nine times as many where digits come in threes
     checks: PositiveInt = 128  # held-out problems to report on
     dtype: Literal["float32", "bfloat16"] = "bfloat16"  # of the frozen model; a fit serves both

@@ -96,7 +96,7 @@ def _fit(base: LanguageModel, config: RunConfig, reader_file: Path) -> Mutation:
         places,
         writer_key,
         lanes=fit.write_lanes,
-        steps=train.steps or fit.writer_steps,
+        steps=train.steps or fit.writer_steps * rule.digit_group**2,
     )
     return _join(rule, reader, writer, model.config.num_hidden_layers - 1, model.config.intermediate_size)
 
