@@ -1,4 +1,4 @@
-"""A model class for lm-evaluation-harness. Needs `pip install "mutjax[harness]"`; importing registers it."""
+"""A model class for lm-evaluation-harness. Needs the `harness` extra; importing this registers it."""
 
 from typing import Any
 
