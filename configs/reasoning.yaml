@@ -5,8 +5,8 @@ model: HuggingFaceTB/SmolLM2-1.7B-Instruct
 output: runs/reasoning
 dtype: bfloat16
 tasks:
-  gsm8k: {limit: 128}
-  gsm_hard: {limit: 128}
+  gsm8k: {limit: 100}
+  gsm_hard: {limit: 100}
 arms:
   base:
   text-calculator: {calculator: text, twin: base}

@@ -13,8 +13,7 @@ from runs import Child
 from tiny import relative_error
 
 from mutjax.model import Llama, LlamaConfig, kernels, make_mesh, random_weights, weight_specs
-from mutjax.model.attention import Context, reference_attention
-from mutjax.model.cache import LayerCache
+from mutjax.model.attention import Context, attend_within_segments
 from mutjax.weights.huggingface import read_config
 
 LOWERING = runpy.run_path(str(Path(__file__).parents[1] / "scripts" / "lower_steps.py"))
@@ -27,8 +26,8 @@ STAND_INS = {
 
 
 def reference(queries, keys, values, segments):
-    context = Context.of(SHAPE, segments, None)
-    return reference_attention(queries.swapaxes(1, 2), LayerCache(keys, values), context).swapaxes(1, 2)
+    inputs = (part.swapaxes(1, 2) for part in (queries, keys, values))
+    return attend_within_segments(*inputs, Context.of(SHAPE, segments, None)).swapaxes(1, 2)
 
 
 def assert_matches_reference(attend, dtype, tolerance):

@@ -1,5 +1,6 @@
 """Generation on a tiny random model, against transformers."""
 
+import copy
 import dataclasses
 import json
 import shutil
@@ -14,7 +15,7 @@ from transformers import TopKLogitsWarper, TopPLogitsWarper
 
 import mutjax
 from mutjax import MutjaxError
-from mutjax.inference import decoding
+from mutjax.inference import drafting, prefilling
 from mutjax.inference.replies import Options, Reply
 from mutjax.inference.sampling import Sampling, sample, truncate
 from mutjax.weights.tokenizer import Tokenizer
@@ -25,6 +26,12 @@ PROMPTS = ["a", "Hello there", "A longer prompt, which the others are padded to.
 @pytest.fixture(scope="module")
 def lm(tiny_folder):
     return mutjax.load(tiny_folder, mutation=None)
+
+
+def endless(lm):
+    tokenizer = copy.copy(lm.tokenizer)
+    tokenizer.eos_ids = ()
+    return dataclasses.replace(lm, tokenizer=tokenizer)
 
 
 def test_greedy_tokens_match_transformers_alone_and_in_a_padded_batch(lm, tiny_folder):
@@ -60,15 +67,40 @@ def test_samples_follow_the_tempered_distribution():
     np.testing.assert_allclose(np.bincount(tokens) / 4000, jax.nn.softmax(logits[0] / 2), atol=0.025)
 
 
-def test_settings_and_nearby_lengths_compile_nothing_new(lm):
+def test_fifty_lengths_and_settings_in_one_bucket_compile_nothing_new(lm, caplog):
     lm.generate("warm up", max_new_tokens=8)
-    compiled = decoding.decode._cache_size(), decoding.prefill._cache_size()
-    for size in range(1, 16):
-        lm.generate(
-            "x" * size, max_new_tokens=3 * size, temperature=size / 10, top_k=size, top_p=1 / size, stop="ab"
-        )
-    list(lm.stream("streamed", max_new_tokens=8))
-    assert (decoding.decode._cache_size(), decoding.prefill._cache_size()) == compiled
+    with jax.log_compiles():
+        for size in range(1, 51):
+            options = {"temperature": size / 10, "top_k": size, "top_p": 1 / size, "stop": "ab"}
+            lm.generate("x" * size, max_new_tokens=3 * size, **options)
+        list(lm.stream("streamed", max_new_tokens=8))
+        assert "Compiling" not in caplog.text
+        lm.generate("x" * 100, max_new_tokens=1)
+        assert caplog.text.count("Compiling jit(prefill)") == 1
+
+
+@pytest.mark.parametrize("temperature", [0, 1])
+def test_rows_that_are_refilled_or_outgrow_the_cache_equal_rows_alone(lm, temperature):
+    prompts = [f"A shared opening. {'ab' * size}{size}" for size in (0, 30, 3, 9, 1, 20, 2)]
+    options = {"max_new_tokens": 400, "temperature": temperature, "seed": 0, "stop": ["q", "7"]}
+    together = lm.generate(prompts, batch_size=2, **options)
+    assert len({len(out.tokens) for out in together}) > 2
+    assert together == [lm.generate(prompt, **options) for prompt in prompts]
+
+
+def test_a_long_reply_moves_to_a_larger_cache(lm):
+    ids, out = lm.tokenizer.encode("xy"), endless(lm).generate("xy", max_new_tokens=420)
+    assert lm.logits([ids + out.tokens])[0, len(ids) - 1 : -1].argmax(-1).tolist() == out.tokens
+
+
+def test_a_draft_is_followed_only_as_far_as_the_model_agrees(lm):
+    programs, ids = lm._programs, lm.tokenizer.encode("Hello")
+    plain = endless(lm).generate("Hello", max_new_tokens=12).tokens
+    cache = prefilling.read(programs, programs.empty_cache(1, 256), [ids[:-1]])
+    cache, first = drafting.check(programs, cache, [ids[-1], *plain[:3], plain[3] ^ 1, *plain[4:8]])
+    cache, second = drafting.check(programs, cache, plain[3:11])
+    assert (first, second) == (plain[:4], plain[4:])
+    assert cache.filled.tolist() == [len(ids) + 11]
 
 
 def test_stop_strings_act_on_each_row(lm):
@@ -95,9 +127,7 @@ def test_unfinished_characters_and_stop_strings_are_held_back(lm):
 
 
 def test_the_end_of_the_context_is_a_finish_reason(lm):
-    endless = dataclasses.replace(lm, tokenizer=Tokenizer.__new__(Tokenizer))
-    vars(endless.tokenizer).update(vars(lm.tokenizer), eos_ids=())
-    near_end, short = endless.generate(["x" * 505, "x"], max_new_tokens=20)
+    near_end, short = endless(lm).generate(["x" * 505, "x"], max_new_tokens=20)
     assert (len(near_end.tokens), near_end.finish_reason) == (6, "context")
     assert (len(short.tokens), short.finish_reason) == (20, "length")
     ids = lm.tokenizer.encode("x" * 505) + near_end.tokens

@@ -13,7 +13,7 @@ import mutjax
 from mutjax.data.calculator import phrasings
 from mutjax.data.calculator.problems import FORMS, Problem, binary
 from mutjax.evaluation.calculator import accuracy, attempt
-from mutjax.inference import Calculation, decoding
+from mutjax.inference import Calculation, decoding, drafting
 from mutjax.weights.mutations import PRETRAINED
 
 PROMPT = "48213 * 9177 ="
@@ -41,6 +41,15 @@ def test_it_multiplies_where_the_base_model_cannot(lm, base):
     assert out.text.split()[0] == "442450701"
     assert out.calculations == [Calculation("48213 * 9177", "442450701")]
     assert "442450701" not in base.generate(PROMPT, max_new_tokens=12).text
+
+
+@pytest.mark.parametrize("prompt", ["84721093847561 * 99120384756123 =", "-1,234,567,891 * 987,654,321.5 ="])
+def test_a_long_result_is_drafted_and_equals_plain_decoding(lm, prompt, monkeypatch):
+    plain = lm.generate(prompt, max_new_tokens=36, tool=lambda text: "")  # a tool turns drafting off
+    accepted, check = [], drafting.check
+    monkeypatch.setattr(drafting, "check", lambda *given: accepted.append(check(*given)) or accepted[-1])
+    assert lm.generate(prompt, max_new_tokens=36) == plain
+    assert [len(tokens) >= 25 for _, tokens in accepted] == [True]
 
 
 def test_sampling_leaves_the_result_exact(lm):

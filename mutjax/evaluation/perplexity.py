@@ -13,7 +13,7 @@ from jaxtyping import Array
 from mutjax.data.sources import fetch
 from mutjax.evaluation.calculator import firings
 from mutjax.inference import LanguageModel
-from mutjax.inference.batching import bucket
+from mutjax.inference.shapes import bucket
 from mutjax.model import Llama
 from mutjax.mutation import Calculator, Mutation
 

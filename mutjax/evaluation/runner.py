@@ -28,7 +28,7 @@ from mutjax.weights.mutations import fingerprint
 log = logging.getLogger(__name__)
 
 SAMPLES_FILE, SUMMARY_FILE, SETTINGS_FILE = "samples.jsonl", "summary.json", "settings.json"
-_BATCHES_BETWEEN_SAVES = 4
+_BATCHES_BETWEEN_SAVES = 8  # rows idle while the last replies before a save finish
 _NEXT_QUESTION = "\nQuestion:"
 
 

@@ -1,105 +1,125 @@
-"""Drives the compiled programs from the host, with shapes rounded up so that few are compiled."""
+"""Drives decoding from the host. A row that finishes goes to the next prompt at once."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import jax
 import numpy as np
-from numpy.typing import ArrayLike
 
-from mutjax.inference import decoding
-from mutjax.inference.decoding import MAX_STEPS, Rows, Steps
+from mutjax.inference import drafting, prefilling, shapes
+from mutjax.inference.decoding import MAX_STEPS, Programs, Rows, Steps, Until
 from mutjax.inference.replies import Options, Reply
 from mutjax.inference.sampling import Sampling
 from mutjax.inference.trace import Calculation
-from mutjax.model import Cache, Llama
-from mutjax.mutation import Mutation
+from mutjax.model import Cache
+from mutjax.mutation import Calculator
+from mutjax.mutation.calculator.writing import TEXT_LENGTH
+from mutjax.weights.tokenizer import Tokenizer
 
-# Compiling a shape takes seconds, so small jobs all get the same one.
-_LEAST_TOKENS, _LEAST_CHUNK, _LEAST_CAPACITY = 64, 16, 64
 _STEPS_BETWEEN_STOP_CHECKS = 4
 
 
-def bucket(size: int, least: int = _LEAST_TOKENS) -> int:
-    return max(least, 1 << (size - 1).bit_length())
-
-
-def random_keys(replies: Sequence[Reply], seed: int | None) -> np.ndarray:
-    """A key for each reply, whatever its neighbours. Repeats of one prompt get different keys."""
-    seen, keys = Counter[tuple[int, ...]](), []
-    for reply in replies:
-        seen[prompt := tuple(reply.prompt)] += 1
-        keys.append(np.random.SeedSequence([seed or 0, seen[prompt], *prompt]).generate_state(2))
-    return np.array(keys)
-
-
-def run_batch(
-    model: Llama,
-    mutation: Mutation | None,
-    replies: Sequence[Reply],
-    keys: np.ndarray,
-    options: Options,
-    eos_ids: Sequence[int],
-    *,
-    streaming: bool = False,
+def run_replies(
+    programs: Programs, tokenizer: Tokenizer, replies: Sequence[Reply], options: Options, streaming: bool
 ) -> Iterator[None]:
     """Generate until every reply is finished, yielding whenever they have grown."""
-    spare = bucket(len(replies), 1) - len(replies)
-
-    def column(values: ArrayLike) -> Any:
-        """One entry for each row of the batch. The spare rows are finished from the start."""
-        array = np.asarray(values)
-        return np.concatenate([array, np.zeros((spare, *array.shape[1:]), array.dtype)])
-
-    def rows_with(keys: Any) -> Rows:
-        last_tokens, room = np.array([(reply.last_token, reply.room) for reply in replies], np.int32).T
-        return Rows(column(last_tokens), column(room), keys)
-
-    rows = rows_with(column(keys))
-    cache = _prefill(
-        model, mutation, [reply.prompt[:-1] for reply in replies] + [[]] * spare, int(rows.remaining.max())
-    )
-    vocabulary = model.config.vocab_size
-    sampling = Sampling(
-        float(options.temperature), int(min(options.top_k or vocabulary, vocabulary)), float(options.top_p)
-    )
-    count = 1 if streaming or options.tool else _STEPS_BETWEEN_STOP_CHECKS if options.stop else MAX_STEPS
-
-    while not all(reply.finish_reason for reply in replies):
-        cache, rows, steps = decoding.decode(
-            model, mutation, cache, rows, sampling, np.array(eos_ids, int), count
-        )
-        rows, steps = jax.device_get((rows, steps))
-        _hand_out(steps, replies)
-        rows = rows_with(rows.key)  # a stop string or a tool may have overruled the device
+    jobs = [job for job in zip(replies, _random_keys(replies, options.seed), strict=True) if job[0].room]
+    if not jobs:
+        return
+    batch = _Batch(programs, tokenizer, sorted(jobs, key=lambda job: job[0].length), options)
+    steps = 1 if streaming or options.tool else _STEPS_BETWEEN_STOP_CHECKS if options.stop else MAX_STEPS
+    while batch.live or batch.waiting:
+        batch.refill()
+        batch.advance(steps)
         yield
 
 
-def _prefill(model: Llama, mutation: Mutation | None, prompts: Sequence[list[int]], room: int) -> Cache:
-    """A cache that holds the prompts, padded on the left, and has room for `room` more tokens."""
-    longest = max(map(len, prompts))
-    # On CPU, XLA updates a float32 cache in place, but copies a bfloat16 one at every step.
-    tokens_at_once, dtype = (512, np.float32) if jax.default_backend() == "cpu" else (8192, model.dtype)
-    share = _LEAST_TOKENS // len(prompts)
-    chunk = max(min(bucket(longest, share), tokens_at_once // len(prompts)), _LEAST_CHUNK)
-    width = -(-longest // chunk) * chunk
-    tokens, segment_ids = np.zeros((2, len(prompts), width), np.int32)
-    for row, prompt in enumerate(prompts):
-        tokens[row, width - len(prompt) :], segment_ids[row, width - len(prompt) :] = prompt, 1
-
-    capacity = bucket(width + room, max(4 * share, _LEAST_CAPACITY))
-    cache = Cache.empty(model.config, len(prompts), capacity, dtype, mutation, model.mesh)
-    for start in range(0, width, chunk):
-        span = np.s_[:, start : start + chunk]
-        cache = decoding.prefill(model, mutation, cache, tokens[span], segment_ids[span])
-    return cache
+def _random_keys(replies: Sequence[Reply], seed: int | None) -> Iterator[np.ndarray]:
+    """A key for each reply, whatever its neighbours. Repeats of one prompt get different keys."""
+    seen = Counter[tuple[int, ...]]()
+    for reply in replies:
+        seen[prompt := tuple(reply.prompt)] += 1
+        yield np.random.SeedSequence([seed or 0, seen[prompt], *prompt]).generate_state(2)
 
 
-def _hand_out(steps: Steps, replies: Sequence[Reply]) -> None:
-    for step, row in np.argwhere(steps.live):
-        reply, readouts = replies[row], steps.readouts
-        if not reply.finish_reason:
-            if readouts and readouts.stating[step, row]:
-                reply.calculations[int(readouts.serial[step, row])] = Calculation.at(readouts, (step, row))
-            reply.add(int(steps.tokens[step, row]))
+class _Batch:
+    def __init__(
+        self, programs: Programs, tokenizer: Tokenizer, jobs: list[tuple[Reply, np.ndarray]], options: Options
+    ) -> None:
+        self.size, self.tokenizer = min(shapes.bucket(len(jobs), 1), options.batch_size), tokenizer
+        self.programs = programs = programs.for_rows(self.size)
+        vocabulary = programs.model.config.vocab_size
+        top_k = int(min(options.top_k or vocabulary, vocabulary))
+        self.sampling = Sampling(float(options.temperature), top_k, float(options.top_p))
+        calculates = programs.mutation is not None and isinstance(programs.mutation.rule, Calculator)
+        self.drafts = calculates and self.size == 1 and not options.temperature and not options.tool
+
+        self.waiting, self.live = deque(jobs), dict[int, Reply]()  # by row
+        self.keys = np.zeros((self.size, 2), np.uint32)
+        self.cache = programs.empty_cache(
+            self.size, self._capacity([reply for reply, _ in jobs[: self.size]])
+        )
+        prompts, group = (
+            [reply.prompt[:-1] for reply, _ in jobs],
+            min(self.size, shapes.tuning().prompts_at_once),
+        )
+        self.prefilled = prefilling.read_in_groups(programs, prompts, group)
+        if len(jobs) <= group == self.size:  # one group is the whole job, so it can be read in place
+            self.cache = prefilling.read(programs, self.cache, prompts, drafting=self.drafts)
+            for row in range(len(jobs)):
+                self.live[row], self.keys[row] = self.waiting.popleft()
+
+    def _capacity(self, replies: Sequence[Reply]) -> int:
+        return max(shapes.capacity(self.size, reply.length, reply.room) for reply in replies)
+
+    def refill(self) -> None:
+        for row in [row for row in range(self.size) if row not in self.live][: len(self.waiting)]:
+            self.live[row], self.keys[row] = self.waiting.popleft()
+            source, source_row = next(self.prefilled)
+            cache = self.programs.grown(self.cache, max(source.capacity, self._capacity([self.live[row]])))
+            self.cache = Cache.with_row(cache, row, source, source_row, self.programs.model.mesh)
+
+    def advance(self, steps: int) -> None:
+        if not self._free_slots():
+            self.cache = self.programs.grown(self.cache, self._capacity(list(self.live.values())))
+        # Taken afresh from the replies, since a stop string or a tool may have overruled the device.
+        tokens, remaining = np.zeros((2, self.size), np.int32)
+        for row, reply in self.live.items():
+            tokens[row], remaining[row] = reply.last_token, reply.room
+        until = Until(
+            steps=min(steps, self._free_slots()),
+            live_below=len(self.live) if self.waiting else 1,
+            result_ahead=shapes.tuning().least_draft if self.drafts else TEXT_LENGTH,
+        )
+        eos_ids = np.array(self.tokenizer.eos_ids, int)
+        self.cache, rows, made = self.programs.decode(
+            self.cache, Rows(tokens, remaining, self.keys), self.sampling, eos_ids, until
+        )
+        self.keys[:], made = jax.device_get((rows.key, made))
+        self._hand_out(made)
+        if self.drafts:
+            self._follow_draft(made)
+        self.live = {row: reply for row, reply in self.live.items() if reply.room}
+
+    def _free_slots(self) -> int:
+        return self.cache.capacity - max(reply.length - 1 for reply in self.live.values())
+
+    def _hand_out(self, steps: Steps) -> None:
+        for step, row in np.argwhere(steps.live):
+            reply, readouts = self.live[row], steps.readouts
+            if reply.room:
+                if readouts and readouts.stating[step, row]:
+                    reply.calculations[int(readouts.serial[step, row])] = Calculation.at(
+                        readouts, (step, row)
+                    )
+                reply.add(int(steps.tokens[step, row]))
+
+    def _follow_draft(self, steps: Steps) -> None:
+        reply, last = self.live[0], steps.live.sum() - 1
+        text = drafting.unwritten(jax.tree.map(lambda leaf: leaf[last, 0], steps.readouts))
+        draft = self.tokenizer.encode_piece(text)[: min(reply.room, self._free_slots())] if text else []
+        if len(draft) >= shapes.tuning().least_draft and draft[0] == reply.last_token:
+            self.cache, tokens = drafting.check(self.programs, self.cache, draft)
+            for token in tokens:
+                if reply.room:
+                    reply.add(token)

@@ -1,6 +1,7 @@
 """The compiled programs. Weights are arguments, and only array shapes cause a compilation."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -9,8 +10,10 @@ from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from mutjax.inference.sampling import Sampling, sample
 from mutjax.model import Cache, Llama
+from mutjax.model.products import CPU_OPTIONS, FUSED_ROWS, likeliest
 from mutjax.model.sharding import replicate
 from mutjax.mutation import Aux, Mutation
+from mutjax.mutation.calculator.keys import Key
 from mutjax.mutation.calculator.machine import Readout
 from mutjax.mutation.calculator.rule import Trace
 
@@ -21,6 +24,14 @@ class Rows(NamedTuple):
     token: Int[Array, "batch"]  # the last one, which the cache doesn't hold yet
     remaining: Int[Array, "batch"]  # how many more may be generated; 0 for a finished row
     key: UInt32[Array, "batch 2"]
+
+
+class Until(NamedTuple):
+    """When `decode` hands back to the host."""
+
+    steps: int
+    live_below: int  # fewer rows than this are unfinished
+    result_ahead: int  # the calculator has this many glyphs still to show
 
 
 class Steps(NamedTuple):
@@ -47,12 +58,26 @@ def trace(model: Llama, mutation: Mutation, tokens: Array, segment_ids: Array) -
     return replicate(model.mesh, calculator_trace(model(tokens, segment_ids, mutation=mutation).aux))
 
 
-@functools.partial(jax.jit, donate_argnames="cache")
-def prefill(model: Llama, mutation: Mutation | None, cache: Cache, tokens: Array, segment_ids: Array) -> Any:
-    return model(tokens, segment_ids, mutation=mutation, cache=cache).cache
+def prefill(
+    model: Llama,
+    mutation: Mutation | None,
+    cache: Cache,
+    tokens: Int[Array, "batch time"],
+    lengths: Int[Array, "batch"],
+    predict: bool | None,
+) -> tuple[Any, Int[Array, "batch time"] | None]:
+    """Read each row's first `lengths` tokens and, if asked, give the likeliest token after each.
+
+    With `predict=None` the program is compiled without that choice, and so without the last MLP.
+    """
+    real = jnp.arange(tokens.shape[1]) < lengths[:, None]
+    output = model(tokens, real.astype(jnp.int32), mutation=mutation, cache=cache)
+    if predict is None:
+        return output.cache, None
+    chosen = jax.lax.cond(predict, lambda: likeliest(model.logits(output.hidden)), lambda: tokens)
+    return output.cache, replicate(model.mesh, chosen)
 
 
-@functools.partial(jax.jit, donate_argnames="cache")
 def decode(
     model: Llama,
     mutation: Mutation | None,
@@ -60,12 +85,10 @@ def decode(
     rows: Rows,
     sampling: Sampling,
     eos_ids: Int[Array, "eos"],
-    count: int,
+    until: Until,
 ) -> tuple[Cache, Rows, Steps]:
-    """Generate `count` tokens for each row, or fewer if all finish."""
-
     @jax.jit  # so that the shapes and the loop share one tracing
-    def step(cache: Any, rows: Rows) -> tuple[Any, Rows, Steps]:
+    def step(model: Llama, cache: Any, rows: Rows) -> tuple[Any, Rows, Steps]:
         live = rows.remaining > 0
         output = model(rows.token[:, None], live[:, None].astype(jnp.int32), mutation=mutation, cache=cache)
         key, draw = jax.vmap(jax.random.split, out_axes=1)(rows.key)
@@ -75,14 +98,52 @@ def decode(
         readout = jax.tree.map(lambda leaf: leaf[:, 0], report.readout) if report else None
         return output.cache, Rows(token, remaining, key), Steps(live, token, readout)
 
-    def record(loop: tuple[Array, Cache, Rows, Steps]) -> tuple[Array, Cache, Rows, Steps]:
-        index, cache, rows, steps = loop
-        cache, rows, made = step(cache, rows)
-        return index + 1, cache, rows, jax.tree.map(lambda all_, one: all_.at[index].set(one), steps, made)
+    def record(loop: tuple[Any, ...]) -> tuple[Any, ...]:
+        _, index, cache, rows, steps = loop
+        cache, rows, made = step(model, cache, rows)
+        goes_on = (index + 1 < until.steps) & (jnp.count_nonzero(rows.remaining) >= until.live_below)
+        if readout := made.readouts:
+            ahead = (readout.text != Key.NOTHING).sum(axis=-1) - readout.cursor
+            goes_on &= ~(readout.stating & (ahead >= until.result_ahead)).any()
+        return goes_on, index + 1, cache, rows, jax.tree.map(lambda a, one: a.at[index].set(one), steps, made)
 
-    shapes = jax.eval_shape(step, cache, rows)[2]
+    shapes = jax.eval_shape(step, model, cache, rows)[2]
     blank = jax.tree.map(lambda leaf: jnp.zeros((MAX_STEPS, *leaf.shape), leaf.dtype), shapes)
-    start = (jnp.int32(0), cache, rows, blank)
-    end = jax.lax.while_loop(lambda loop: (loop[0] < count) & loop[2].remaining.any(), record, start)
-    _, cache, rows, steps = end
+    *_, cache, rows, steps = jax.lax.while_loop(lambda loop: loop[0], record, (True, 0, cache, rows, blank))
     return cache, replicate(model.mesh, rows), replicate(model.mesh, steps)
+
+
+class Programs:
+    """`prefill` and `decode`, bound to one model. Both consume the cache that they are given."""
+
+    def __init__(self, model: Llama, mutation: Mutation | None) -> None:
+        self.model, self.mutation = model, mutation
+        # Walking the modules takes milliseconds, too long to repeat for each streamed token.
+        weights, layout = jax.tree.flatten((model, mutation))
+        self.prefill, self.decode = (
+            functools.partial(_compiled(program, layout), weights) for program in (prefill, decode)
+        )
+
+    def for_rows(self, rows: int) -> "Programs":
+        """Matrix kernels can't widen weights as they read them, so for many rows it is done once, here."""
+        dtype = self.model.dtype
+        if dtype != jnp.float32 or rows <= FUSED_ROWS[dtype.name]:
+            return self
+        return Programs(jax.tree.map(lambda weight: weight.astype(dtype), self.model), self.mutation)
+
+    def empty_cache(self, rows: int, capacity: int) -> Cache:
+        model = self.model
+        return Cache.empty(model.config, rows, capacity, model.dtype, self.mutation, model.mesh)
+
+    def grown(self, cache: Cache, capacity: int) -> Cache:
+        return cache if capacity <= cache.capacity else Cache.grow(cache, capacity, self.model.mesh)
+
+
+@functools.cache
+def _compiled(program: Callable[..., Any], layout: Any) -> Callable[..., Any]:
+    def on_leaves(weights: list[Array], cache: Cache, *arguments: Any) -> Any:
+        return program(*layout.unflatten(weights), cache, *arguments)
+
+    on_leaves.__name__ = program.__name__  # for profiles
+    options = CPU_OPTIONS if jax.default_backend() == "cpu" else None
+    return jax.jit(on_leaves, donate_argnames="cache", compiler_options=options)

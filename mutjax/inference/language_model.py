@@ -3,20 +3,25 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, overload
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental.compilation_cache import compilation_cache
 from jax.sharding import Mesh
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from mutjax.errors import MutjaxError
+from mutjax.files import cache_folder
 from mutjax.inference import decoding
-from mutjax.inference.batching import bucket, random_keys, run_batch
+from mutjax.inference.batching import run_replies
+from mutjax.inference.decoding import Programs
 from mutjax.inference.replies import Generation, Options, Reply
+from mutjax.inference.shapes import bucket
 from mutjax.inference.trace import TokenTrace, describe
 from mutjax.model import Llama
 from mutjax.mutation import Calculator, Mutation
@@ -45,6 +50,7 @@ def load(
     """
     if dtype not in ("auto", "float32", "bfloat16"):
         raise MutjaxError(f"dtype must be auto, float32 or bfloat16, not {dtype!r}")
+    _keep_compiled_programs()
     if dtype == "auto":
         dtype = "float32" if jax.default_backend() == "cpu" else "bfloat16"
     llama, folder, fingerprint = open_model(model, jnp.dtype(dtype), mesh)
@@ -54,6 +60,13 @@ def load(
         None if mutation in (None, "none") else load_mutation(Path(str(mutation)).expanduser(), fingerprint)
     )
     return LanguageModel(llama, Tokenizer(folder), loaded)
+
+
+def _keep_compiled_programs() -> None:
+    """Unless the user has chosen a folder. Several hosts must compile alike, so they keep none."""
+    if jax.config.jax_compilation_cache_dir is None and jax.process_count() == 1:
+        compilation_cache.set_cache_dir(str(cache_folder() / "compiled"))
+        compilation_cache.reset_cache()  # JAX looks for the folder only once
 
 
 @dataclass(frozen=True)
@@ -77,12 +90,8 @@ class LanguageModel:
             return self.generate([prompt], **options)[0]
         settings = Options(**options)
         replies = [self._reply(text, settings) for text in prompt]
-        keys = random_keys(replies, settings.seed)
-        by_length = np.argsort([len(reply.prompt) for reply in replies], kind="stable")
-        for start in range(0, len(replies), settings.batch_size):
-            rows = by_length[start : start + settings.batch_size]
-            for _ in self._run([replies[row] for row in rows], keys[rows], settings):
-                pass
+        for _ in self._run(replies, settings):
+            pass
         return [reply.generation() for reply in replies]
 
     def chat(self, conversation: Conversation, **options: Any) -> Generation:
@@ -109,7 +118,7 @@ class LanguageModel:
 
         def pieces() -> Iterator[str]:
             sent = 0
-            for _ in self._run([reply], random_keys([reply], settings.seed), settings, streaming=True):
+            for _ in self._run([reply], settings, streaming=True):
                 if piece := reply.settled_text[sent:]:
                     sent += len(piece)
                     yield piece
@@ -161,9 +170,9 @@ class LanguageModel:
         ids = self.tokenizer.encode(prompt) if prompt else []
         return Reply(ids, self.tokenizer, options, self.model.config.max_position_embeddings)
 
-    def _run(
-        self, replies: list[Reply], keys: np.ndarray, options: Options, streaming: bool = False
-    ) -> Iterator[None]:
-        return run_batch(
-            self.model, self.mutation, replies, keys, options, self.tokenizer.eos_ids, streaming=streaming
-        )
+    def _run(self, replies: list[Reply], options: Options, streaming: bool = False) -> Iterator[None]:
+        return run_replies(self._programs, self.tokenizer, replies, options, streaming)
+
+    @cached_property
+    def _programs(self) -> Programs:
+        return Programs(self.model, self.mutation)

@@ -86,6 +86,10 @@ class Reply:
         return (self._tokens or self.prompt)[-1]
 
     @property
+    def length(self) -> int:
+        return len(self.prompt) + len(self._tokens)
+
+    @property
     def room(self) -> int:
         return 0 if self.finish_reason else self.limit - len(self._tokens)
 
@@ -93,9 +97,7 @@ class Reply:
         """Take the model's next token, unless the tool has one to put in its place."""
         if self._tool and not self._dictated:
             dictation = self._tool(self._prompt_text + self._text)
-            self._dictated = (
-                self._tokenizer.hf.encode(dictation, add_special_tokens=False) if dictation else []
-            )
+            self._dictated = self._tokenizer.encode_piece(dictation) if dictation else []
         token = self._dictated.pop(0) if self._dictated else token
         self._tokens.append(token)
         if token in self._tokenizer.eos_ids:

@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from mutjax.model.products import largest, likeliest
+
 
 class Sampling(NamedTuple):
     temperature: float  # 0 is greedy
@@ -16,11 +18,11 @@ class Sampling(NamedTuple):
 
 def sample(logits: Float[Array, "batch vocab"], keys: Array, sampling: Sampling) -> Int[Array, "batch"]:
     def draw() -> Array:
-        probabilities = jax.nn.softmax((logits - logits.max(axis=-1, keepdims=True)) / sampling.temperature)
+        probabilities = jax.nn.softmax((logits - largest(logits)) / sampling.temperature)
         kept = jax.vmap(truncate, (0, None))(probabilities, sampling)
-        return jax.vmap(jax.random.categorical)(keys, jnp.log(kept))
+        return jax.vmap(jax.random.categorical)(keys, jnp.log(kept)).astype(jnp.int32)
 
-    return jax.lax.cond(sampling.temperature > 0, draw, lambda: logits.argmax(axis=-1)).astype(jnp.int32)
+    return jax.lax.cond(sampling.temperature > 0, draw, lambda: likeliest(logits))
 
 
 def truncate(probabilities: Float[Array, "vocab"], sampling: Sampling) -> Float[Array, "vocab"]:
@@ -30,10 +32,10 @@ def truncate(probabilities: Float[Array, "vocab"], sampling: Sampling) -> Float[
         return _fewest(probabilities, lambda kept: jnp.count_nonzero(kept) >= sampling.top_k)
 
     def top_p() -> Array:
-        return _fewest(likeliest, lambda kept: kept.sum() >= sampling.top_p * likeliest.sum())
+        return _fewest(best, lambda kept: kept.sum() >= sampling.top_p * best.sum())
 
-    likeliest = jax.lax.cond(sampling.top_k < len(probabilities), top_k, lambda: probabilities)
-    return jax.lax.cond(sampling.top_p < 1, top_p, lambda: likeliest)
+    best = jax.lax.cond(sampling.top_k < len(probabilities), top_k, lambda: probabilities)
+    return jax.lax.cond(sampling.top_p < 1, top_p, lambda: best)
 
 
 def _fewest(probabilities: Array, suffices: Callable[[Array], Array]) -> Array:

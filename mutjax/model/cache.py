@@ -6,39 +6,45 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, Shaped
 
 from mutjax.model.config import LlamaConfig
 from mutjax.model.sharding import AnyMesh, constrain
 from mutjax.mutation import Mutation
 
 
-class LayerCache(NamedTuple):
-    keys: Float[Array, "batch kv_heads capacity dim"]
-    values: Float[Array, "batch kv_heads capacity dim"]
+def as_bits(array: Array) -> Array:
+    """To index a bfloat16 array on CPU, XLA widens all of it. Integers it leaves in place."""
+    return array.view(jnp.uint16) if array.dtype == jnp.bfloat16 and jax.default_backend() == "cpu" else array
 
-    def write(self, new: "LayerCache", start: Int[Array, ""]) -> "LayerCache":
-        return jax.tree.map(
-            lambda old, part: jax.lax.dynamic_update_slice_in_dim(old, part.astype(old.dtype), start, 2),
-            self,
-            new,
-        )
+
+class LayerCache(NamedTuple):
+    """Each ends with the axis that attention sums over."""
+
+    keys: Shaped[Array, "batch kv_heads capacity dim"]
+    values: Shaped[Array, "batch kv_heads dim capacity"]
+
+    def write(
+        self,
+        keys: Float[Array, "batch time kv_heads dim"],
+        values: Float[Array, "batch time kv_heads dim"],
+        slots: Int[Array, "batch time"],
+    ) -> "LayerCache":
+        put = jax.vmap(lambda old, new, at: old.at[:, at].set(new.swapaxes(0, 1), mode="drop"))
+        put_last = jax.vmap(lambda old, new, at: old.at[..., at].set(new.transpose(1, 2, 0), mode="drop"))
+        return LayerCache(put(self.keys, as_bits(keys), slots), put_last(self.values, as_bits(values), slots))
 
 
 class Cache(NamedTuple):
-    """Rows fill in step, so shorter prompts are padded on the left.
-
-    XLA clamps a write past the end, so callers must stay within the capacity.
-    """
+    """Each row fills at its own pace. A write past the capacity is dropped, so `grow` it in time."""
 
     layers: tuple[LayerCache, ...]
-    segment_ids: Int[Array, "batch capacity"]
-    filled: Int[Array, ""]
+    filled: Int[Array, "batch"]
     rule_states: tuple[Any, ...]
 
-    @classmethod
+    @staticmethod
+    @partial(jax.jit, static_argnames=("config", "batch", "capacity", "dtype", "mesh"))
     def empty(
-        cls,
         config: LlamaConfig,
         batch: int,
         capacity: int,
@@ -46,26 +52,47 @@ class Cache(NamedTuple):
         mutation: Mutation | None = None,
         mesh: AnyMesh | None = None,
     ) -> "Cache":
-        if mesh is not None:
-            return _empty_in_shards(mesh, config, batch, capacity, dtype, mutation)
-        shape = (batch, config.num_key_value_heads, capacity, config.head_dim)
-        return cls(
-            layers=tuple(
-                LayerCache(jnp.zeros(shape, dtype), jnp.zeros(shape, dtype))
-                for _ in range(config.num_hidden_layers)
-            ),
-            segment_ids=jnp.zeros((batch, capacity), jnp.int32),
-            filled=jnp.zeros((), jnp.int32),
-            rule_states=mutation.init_state(batch) if mutation else (),
+        keys = as_bits(jnp.zeros((batch, config.num_key_value_heads, capacity, config.head_dim), dtype))
+        layers = (LayerCache(keys, keys.mT),) * config.num_hidden_layers
+        return Cache(layers, jnp.zeros(batch, jnp.int32), mutation.init_state(batch) if mutation else ()).on(
+            mesh
         )
+
+    @property
+    def capacity(self) -> int:
+        return self.layers[0].keys.shape[2]
 
     def on(self, mesh: AnyMesh | None) -> "Cache":
         """Split by rows, and keys and values by heads too."""
         layers = jax.tree.map(lambda x: constrain(mesh, x, "tensor"), self.layers)
-        segment_ids, states = jax.tree.map(partial(constrain, mesh), (self.segment_ids, self.rule_states))
-        return Cache(layers, segment_ids, self.filled, states)
+        return Cache(layers, *jax.tree.map(partial(constrain, mesh), (self.filled, self.rule_states)))
+
+    @partial(jax.jit, static_argnames=("capacity", "mesh"))
+    def grow(self, capacity: int, mesh: AnyMesh | None) -> "Cache":
+        none, more = (0, 0), (0, capacity - self.capacity)
+        layers = tuple(
+            LayerCache(jnp.pad(keys, (none, none, more, none)), jnp.pad(values, (none, none, none, more)))
+            for keys, values in self.layers
+        )
+        return self._replace(layers=layers).on(mesh)
+
+    @partial(jax.jit, static_argnames="mesh", donate_argnames="self")
+    def with_row(self, row: int, source: "Cache", source_row: int, mesh: AnyMesh | None) -> "Cache":
+        """Take over a row of a cache whose capacity is no larger."""
+
+        def copy(ours: Array, theirs: Array) -> Array:
+            part = jax.lax.dynamic_slice_in_dim(theirs, source_row, 1)
+            return jax.lax.dynamic_update_slice_in_dim(ours, part, row, 0)
+
+        return jax.tree.map(copy, self, source).on(mesh)
+
+    def mark(self) -> "Cache":
+        """Where the rows stand, to `rewind` to."""
+        return _copy(self._replace(layers=()))
+
+    def rewind(self, mark: "Cache") -> "Cache":
+        """Keys and values beyond `filled` are never seen, so they can stay."""
+        return mark.mark()._replace(layers=self.layers)
 
 
-@partial(jax.jit, static_argnums=range(5))
-def _empty_in_shards(mesh: AnyMesh, *arguments: Any) -> Cache:
-    return Cache.empty(*arguments).on(mesh)
+_copy = jax.jit(partial(jax.tree.map, jnp.copy))  # the original is about to be donated

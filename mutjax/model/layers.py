@@ -11,6 +11,8 @@ from flax import nnx
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
+from mutjax.model.products import project
+
 
 class WeightSpec(NamedTuple):
     name: str  # as in a Hugging Face checkpoint
@@ -41,42 +43,6 @@ def _declare(source: WeightSource, name: str, **sizes: int) -> nnx.Param:
     return nnx.Param(source(spec), spec=spec)
 
 
-def contract(subscripts: str, a: Array, b: Array) -> Array:
-    """A matrix product summed in float32, for `a` of shape [..., rows, inner]."""
-    precision = "highest" if a.dtype == jnp.float32 else None  # or GPU and TPU would drop bits
-
-    def product(a: Array, b: Array) -> Array:
-        return jnp.einsum(
-            subscripts, a, b.astype(a.dtype), precision=precision, preferred_element_type=jnp.float32
-        )
-
-    def doubled(a: Array, b: Array) -> Array:
-        return product(jnp.concatenate([a, jnp.zeros_like(a)], axis=-2), b)[..., :1, :]
-
-    if a.dtype == jnp.bfloat16 and a.shape[-2] == 1:
-        # XLA's CPU kernel for bfloat16 takes two rows or more; one row is 30 times slower.
-        return jax.lax.platform_dependent(a, b, cpu=doubled, default=product)
-    return product(a, b)
-
-
-@jax.custom_vjp
-def _project(x: Float[Array, "rows inputs"], weight: Float[Array, "outputs inputs"]) -> Array:
-    return contract("ri,oi->ro", x, weight)
-
-
-def _project_backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
-    """Left to JAX, the float32 gradient would make both products float32, at half the speed or less."""
-    x, weight = saved
-    gradient = gradient.astype(x.dtype)
-    return (
-        contract("ro,oi->ri", gradient, weight).astype(x.dtype),
-        contract("or,ri->oi", gradient.T, x).astype(weight.dtype),
-    )
-
-
-_project.defvjp(lambda x, weight: (_project(x, weight), (x, weight)), _project_backward)
-
-
 class Adapter(NamedTuple):
     """LoRA: the matrix acts as `weight + up @ down`."""
 
@@ -95,9 +61,9 @@ class Linear(nnx.Module):
         self, x: Float[Array, "... inputs"], dtype: DTypeLike | None = None
     ) -> Float[Array, "... outputs"]:
         rows = x.reshape(-1, x.shape[-1])
-        y = _project(rows, self.weight[...])
+        y = project(rows, self.weight[...])
         if self.adapter is not None:
-            y += _project(_project(rows, self.adapter.down).astype(x.dtype), self.adapter.up)
+            y += project(project(rows, self.adapter.down).astype(x.dtype), self.adapter.up)
         return y.reshape(*x.shape[:-1], -1).astype(dtype or x.dtype)
 
 

@@ -10,7 +10,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 
 from mutjax.model.attention import Attention, Context
-from mutjax.model.cache import Cache, LayerCache
+from mutjax.model.cache import Cache, LayerCache, as_bits
 from mutjax.model.config import LlamaConfig
 from mutjax.model.kernels import Kernel
 from mutjax.model.layers import Adapter, Linear, RMSNorm, WeightSource, WeightSpec, abstract_weights
@@ -39,7 +39,7 @@ class Block(nnx.Module):
 
     def __call__(
         self, x: Float[Array, "batch time embed"], context: Context, cache: LayerCache | None
-    ) -> tuple[Float[Array, "batch time embed"], Float[Array, "batch time mlp"], LayerCache]:
+    ) -> tuple[Float[Array, "batch time embed"], Float[Array, "batch time mlp"], LayerCache | None]:
         attended, cache = self.attention(self.attention_norm(x), context, cache)
         x = constrain(context.mesh, x + attended)
         normed = self.mlp_norm(x)
@@ -80,19 +80,24 @@ class Llama(nnx.Module):
     ) -> Output:
         """Tokens attend within their own run of one segment id. Id 0 marks padding.
 
+        With a cache, each row goes on from where it stands, as one segment with any padding last.
         With `remat`, the backward pass recomputes each layer from its input.
         """
         segment_ids = jnp.ones_like(tokens) if segment_ids is None else segment_ids
         context = Context.of(self.config, segment_ids, cache, self.mesh, self.kernel)
-        run_layer = jax.checkpoint(_run_layer) if remat else _run_layer
+        run_layer = _recomputed_layer if remat else _run_layer
+        first = jax.tree.structure(self.blocks[0])
         sites = mutation.sites if mutation else ()
         states = list(cache.rule_states if cache else mutation.init_state(len(tokens)) if mutation else ())
         activations, memories, aux = [], [], []
 
-        x = constrain(self.mesh, self.embedding.weight[...][tokens].astype(self.dtype))
+        table = self.embedding.weight[...]
+        embedded = as_bits(table)[tokens].view(table.dtype) if cache else table[tokens]
+        x = constrain(self.mesh, embedded.astype(self.dtype))
         for layer, block in enumerate(self.blocks):
             with jax.named_scope(f"layer_{layer}"):
-                x, z, update, memory = run_layer(block, x, context, cache.layers[layer] if cache else None)
+                alike = first.unflatten(jax.tree.leaves(block))  # under one name, all share one tracing
+                x, z, update, memory = run_layer(alike, x, context, cache.layers[layer] if cache else None)
                 activations.append(z)
                 memories.append(memory)
                 for index, site in enumerate(sites):
@@ -103,9 +108,8 @@ class Llama(nnx.Module):
                 x = constrain(self.mesh, x + update)
 
         if cache is not None:
-            cache = Cache(
-                tuple(memories), context.key_segments, cache.filled + tokens.shape[1], tuple(states)
-            ).on(self.mesh)
+            filled = cache.filled + (segment_ids != 0).sum(axis=1, dtype=jnp.int32)
+            cache = Cache(tuple(memories), filled, tuple(states)).on(self.mesh)
         return Output(x, cache, tuple(aux), tuple(activations))
 
     def logits(self, hidden: Float[Array, "... embed"]) -> Float[Array, "... vocab"]:
@@ -129,12 +133,16 @@ def _nodes(model: Llama, kind: type) -> list[Any]:
     return [node for _, node in nnx.iter_graph(model) if type(node) is kind]
 
 
+@jax.jit
 def _run_layer(
     block: Block, x: Array, context: Context, cache: LayerCache | None
-) -> tuple[Array, Array, Array, LayerCache]:
+) -> tuple[Array, Array, Array, LayerCache | None]:
     """With the down projection inside, rematerialisation needn't keep `z`, the widest activation."""
     x, z, memory = block(x, context, cache)
     return x, z, block.down_proj(z), memory
+
+
+_recomputed_layer = jax.checkpoint(_run_layer)
 
 
 @jax.named_scope("mutation")
@@ -145,5 +153,5 @@ def _mutate_site(
         return mutate_step(z, site.mask, site.params, state, segment_ids)
 
     z = jnp.concatenate([activations[layer] for layer in site.layers], axis=-1)
-    z_hat, state, aux = on_own_rows(context.mesh, step, site, z, state, context.query_segments)
+    z_hat, state, aux = on_own_rows(context.mesh, step, site, z, state, context.segments)
     return z_hat[..., -activations[-1].shape[-1] :], state, aux

@@ -69,10 +69,13 @@ def mutate_step(
 
 def _lane_indices(mask: Bool[Array, "hidden"], params: Params) -> tuple[Array, Array]:
     read, written = params.w_pre.shape[1], params.w_post.shape[0]
-    ranks = jnp.cumsum(mask)
-    first = jnp.searchsorted(ranks, 1 + jnp.arange(read), method="scan_unrolled")
-    last = jnp.searchsorted(ranks, ranks[-1] - jnp.arange(written)[::-1], method="scan_unrolled")
-    return first, last
+    ranks, room = jnp.cumsum(mask), read + written
+    lanes = (
+        jnp.zeros(room, ranks.dtype)
+        .at[jnp.where(mask, ranks - 1, room)]
+        .set(jnp.arange(len(mask)), mode="drop")
+    )
+    return lanes[:read], jax.lax.dynamic_slice_in_dim(lanes, ranks[-1] - written, written)
 
 
 def _checked(z_hat: Array, mask: Bool[Array, "hidden"], params: Params) -> Array:

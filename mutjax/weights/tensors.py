@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.experimental import multihost_utils
 from jax.typing import DTypeLike
@@ -78,6 +79,9 @@ def build_llama(
     config: LlamaConfig, tensors: Mapping[str, Tensor], dtype: DTypeLike, mesh: AnyMesh | None = None
 ) -> Llama:
     def load(spec: WeightSpec) -> jax.Array:
-        return place(tensors[spec.name], dtype, weight_sharding(mesh, spec.axes))
+        # Widening loses nothing, and a CPU can do it within each product: decoding then reads half the bytes.
+        tensor = tensors[spec.name]
+        stays_narrow = tensor.dtype == jnp.bfloat16 and jax.default_backend() == "cpu"
+        return place(tensor, tensor.dtype if stays_narrow else dtype, weight_sharding(mesh, spec.axes))
 
     return Llama(config, load, dtype, mesh, fastest_kernel(dtype, config.head_dim))

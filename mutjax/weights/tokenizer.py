@@ -25,6 +25,10 @@ class Tokenizer:
     def encode(self, text: str) -> list[int]:
         return self.encode_with_offsets(text)[0]
 
+    def encode_piece(self, text: str) -> list[int]:
+        """Ids for text that continues other text, so without a BOS."""
+        return self.hf.backend_tokenizer.encode(text, add_special_tokens=False).ids
+
     def encode_with_offsets(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
         """Ids, and each token's span of characters. A model that takes a BOS gets exactly one."""
         has_bos = bool(self.hf.bos_token) and text.startswith(self.hf.bos_token)

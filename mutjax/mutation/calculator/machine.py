@@ -54,6 +54,8 @@ class Readout(NamedTuple):
     serial: Int[Array, "..."]
     tape: Int[Array, "... tape"]
     text: Int[Array, "... text"]
+    cursor: Int[Array, "..."]  # how much of `text` has been written
+    grouped: Bool[Array, "..."]  # it is being written with thousands commas
 
 
 class _Step(NamedTuple):
@@ -127,7 +129,13 @@ def _evaluate_rows(steps: _Step) -> tuple[Result, Array]:
 
     batch = len(steps.key)
     blank = Machine.fresh(batch).result, jnp.zeros(batch, jnp.int32)
-    return jax.lax.while_loop(lambda loop: loop[0].any(), next_row, (steps.trigger != Trigger.NONE, blank))[1]
+    pending = steps.trigger != Trigger.NONE
+    # Entering the loop costs as much as all the rest of a key, even when it has no row to work on.
+    return jax.lax.cond(
+        pending.any(),
+        lambda: jax.lax.while_loop(lambda loop: loop[0].any(), next_row, (pending, blank))[1],
+        lambda: blank,
+    )
 
 
 def _press_chords(machine: Machine, chords: Int[Array, "batch keys"]) -> tuple[Machine, Int[Array, "batch"]]:
@@ -146,7 +154,8 @@ def _read_out(machine: Machine, reason: Array, group: int) -> Readout:
     display, result = machine.now.display, machine.result
     stating = is_stating(display, result)
     text = result.texts[display.as_money.astype(jnp.int32)]
-    return Readout(shown(display, result, group), reason, stating, machine.serial, result.tape, text)
+    piece = shown(display, result, group)
+    return Readout(piece, reason, stating, machine.serial, result.tape, text, display.cursor, display.grouped)
 
 
 def run(
