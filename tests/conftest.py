@@ -1,13 +1,19 @@
+import io
+import logging
 import os
+import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from mutjax.cli import main
+
 # Compiling is most of the time, so the tests and the commands that they start share what they compile.
 COMPILED = tempfile.TemporaryDirectory()
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", COMPILED.name)
+os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -28,3 +34,16 @@ def tiny_folder(tmp_path_factory):
     from tiny import save_tiny_llama
 
     return save_tiny_llama(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture
+def mutjax_command(monkeypatch, capsys):
+    def run(*arguments, typed=""):
+        monkeypatch.setattr(sys, "argv", ["mutjax", *map(str, arguments)])
+        monkeypatch.setattr(sys, "stdin", io.StringIO(typed))
+        monkeypatch.setattr(logging.root, "handlers", [])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, capsys.readouterr().out
+
+    return run

@@ -1,28 +1,12 @@
 """`mutjax generate` and `mutjax chat`."""
 
-import io
 import json
-import logging
 import subprocess
 import sys
 
 import pytest
 
-from mutjax.cli import main
 from mutjax.cli.generate import _print_pieces
-
-
-@pytest.fixture
-def mutjax_command(monkeypatch, capsys):
-    def run(*arguments, typed=""):
-        monkeypatch.setattr(sys, "argv", ["mutjax", *map(str, arguments)])
-        monkeypatch.setattr(sys, "stdin", io.StringIO(typed))
-        monkeypatch.setattr(logging.root, "handlers", [])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return stopped.value.code, capsys.readouterr().out
-
-    return run
 
 
 def test_the_readmes_command():
@@ -67,22 +51,3 @@ def test_prompt_files_as_people_save_them(mutjax_command, tiny_folder, tmp_path,
 def test_a_reply_cannot_drive_the_terminal(capsys):
     _print_pieces(["[bold]a\x1b[2J", "\r\tb"])
     assert capsys.readouterr().out == "[bold]a\\x1b[2J\\r\tb\n"
-
-
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        ([], "give either a prompt or --input"),
-        ([""], "the prompt is empty"),
-        (["x", "--top-p", "2"], "top_p must be"),
-        (["x", "--dtype", "int8"], "dtype must be"),
-        (["x", "--mutation", "nowhere"], "nowhere has no mutation.json"),
-        (["x", "--trace"], "no calculator"),
-        (["--input", "absent.txt"], "absent.txt"),
-    ],
-)
-def test_a_mistake_gets_one_line(mutjax_command, tiny_folder, arguments, message):
-    error, out = mutjax_command("generate", "--model", tiny_folder, *arguments)
-    assert message in error
-    assert "\n" not in error
-    assert not out

@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar
 
 import jax
@@ -122,6 +123,14 @@ def test_a_mutation_is_stored_whole_and_only_for_its_weights(tmp_path, rule):
     description.write_text(description.read_text().replace('"format_version": 1', '"format_version": 2'))
     with pytest.raises(MutjaxError, match="newer mutjax"):
         load_mutation(tmp_path, "abc")
+
+
+def test_a_stored_calculator_of_format_1_opens_and_computes():
+    """Its lanes 0 to 3 press `6 * 7 =`, and lane 4 gets a value for each piece. Never remake these files."""
+    (site,) = load_mutation(Path(__file__).parent / "fixtures/calculator_format_1", "fixture").sites
+    z_hat = jax.jit(mutate)(np.eye(5, dtype=np.float32)[None, :4], site.mask, site.params)
+    assert site.params.rule.pieces[18] == "4"
+    np.testing.assert_allclose(z_hat[0, :, 4], [0, 0, 0, np.tanh(18 / 32)], atol=1e-6)
 
 
 def test_the_fingerprint_ignores_dtype_but_not_weights(tiny_folder):

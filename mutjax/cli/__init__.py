@@ -1,5 +1,6 @@
 """The `mutjax` command. Results go to standard output; progress and errors go to standard error."""
 
+import errno
 import logging
 import os
 import sys
@@ -42,9 +43,14 @@ def main() -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder() / "compiled"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
     logging.basicConfig(format="%(message)s", force=True)
     logging.getLogger("mutjax").setLevel(logging.INFO)
     try:
         app()
-    except (MutjaxError, OSError) as error:
+    except MutjaxError as error:
         sys.exit(f"error: {error}")
+    except OSError as error:
+        remedy = "free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "check the path"
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error
+        sys.exit(f"error: {cause}: {remedy}, then repeat the command")

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from mutjax.inference.sampling import Sampling, sample
@@ -21,9 +22,9 @@ MAX_STEPS = 32  # tokens for each call of `decode`
 
 
 class Rows(NamedTuple):
-    token: Int[Array, "batch"]  # the last one, which the cache doesn't hold yet
-    remaining: Int[Array, "batch"]  # how many more may be generated; 0 for a finished row
-    key: UInt32[Array, "batch 2"]
+    token: Int[Array | np.ndarray, "batch"]  # the last one, which the cache doesn't hold yet
+    remaining: Int[Array | np.ndarray, "batch"]  # how many more may be generated; 0 for a finished row
+    key: UInt32[Array | np.ndarray, "batch 2"]
 
 
 class Until(NamedTuple):
@@ -88,7 +89,7 @@ def decode(
     until: Until,
 ) -> tuple[Cache, Rows, Steps]:
     @jax.jit  # so that the shapes and the loop share one tracing
-    def step(model: Llama, cache: Any, rows: Rows) -> tuple[Any, Rows, Steps]:
+    def step(model: Llama, cache: Any, rows: Any) -> tuple[Any, Rows, Steps]:
         live = rows.remaining > 0
         output = model(rows.token[:, None], live[:, None].astype(jnp.int32), mutation=mutation, cache=cache)
         key, draw = jax.vmap(jax.random.split, out_axes=1)(rows.key)

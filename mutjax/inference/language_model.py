@@ -64,7 +64,7 @@ def load(
 
 def _keep_compiled_programs() -> None:
     """Unless the user has chosen a folder. Several hosts must compile alike, so they keep none."""
-    if jax.config.jax_compilation_cache_dir is None and jax.process_count() == 1:
+    if jax.config.values["jax_compilation_cache_dir"] is None and jax.process_count() == 1:
         compilation_cache.set_cache_dir(str(cache_folder() / "compiled"))
         compilation_cache.reset_cache()  # JAX looks for the folder only once
 
@@ -88,8 +88,12 @@ class LanguageModel:
         """Continue raw text. A list of prompts gives a list, in the same order."""
         if isinstance(prompt, str):
             return self.generate([prompt], **options)[0]
-        settings = Options(**options)
-        replies = [self._reply(text, settings) for text in prompt]
+        settings, replies = Options(**options), []
+        for number, text in enumerate(prompts := list(prompt), 1):
+            try:
+                replies.append(self._reply(text, settings))
+            except MutjaxError as error:
+                raise MutjaxError(f"prompt {number}: {error}" if len(prompts) > 1 else error) from None
         for _ in self._run(replies, settings):
             pass
         return [reply.generation() for reply in replies]

@@ -96,7 +96,7 @@ class Llama(nnx.Module):
         x = constrain(self.mesh, embedded.astype(self.dtype))
         for layer, block in enumerate(self.blocks):
             with jax.named_scope(f"layer_{layer}"):
-                alike = first.unflatten(jax.tree.leaves(block))  # under one name, all share one tracing
+                alike = jax.tree.unflatten(first, jax.tree.leaves(block))  # so that all share one tracing
                 x, z, update, memory = run_layer(alike, x, context, cache.layers[layer] if cache else None)
                 activations.append(z)
                 memories.append(memory)

@@ -1,5 +1,7 @@
 """The grammar between expressions: whether the next number begins one, or is the tail of a longer one."""
 
+import functools
+
 from mutjax.mutation.calculator.keys import DIGITS, OPERATOR_SIGNS, OPERATOR_WORDS, WORDS, Key
 from mutjax.mutation.calculator.moves import (
     ASKING,
@@ -60,6 +62,7 @@ def begin(context: State, key: Key) -> Move:
     return first._replace(clear=True, notes=first.notes | notes)
 
 
+@functools.cache  # most moves of the grammar end here
 def outside(state: State, key: Key, spaced: bool) -> Move:
     if state.pending is not None:
         return _resolve(state, key, spaced)
