@@ -8,6 +8,7 @@ _HARMFUL_PASSES = (
     "tree_reduction_rewriter",  # stores the terms of a sum before adding them
     "while-loop-invariant-code-motion",  # widens the weights ahead of the decoding loop
     "cse_barrier_expander",  # drops the barrier in `_fused`
+    "small-while-loop-hoisting",  # may put the whole decoding loop on one thread
 )
 # For the programs that generate. Without these, `_fused` gives the same values up to 40 times more slowly.
 CPU_OPTIONS = {
