@@ -13,6 +13,10 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mutjax"
 
 
+def compiled_folder() -> str:
+    return str(cache_folder() / "compiled")
+
+
 def write_whole(path: Path, content: bytes) -> None:
     """A reader finds the old file or the new one, never a part."""
     partial = path.with_name(f"{path.name}.partial")

@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from runs import Child
-from tiny import relative_error
+from tiny import oracle_logits, relative_error
 
+import mutjax
 from mutjax.model import Llama, LlamaConfig, kernels, make_mesh, random_weights, weight_specs
 from mutjax.model.attention import Context, attend_within_segments
 from mutjax.weights.huggingface import read_config
@@ -75,6 +76,19 @@ def test_cudnn_matches_the_reference_on_packed_rows():
         pytest.skip("needs an NVIDIA GPU, Ampere or newer")
     assert_matches_reference(kernels.cudnn_attention, jnp.bfloat16, 3e-2)
     assert model_error("cudnn", jnp.bfloat16) < 5e-2
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("dtype", "slack"), [("float32", 1e-4), ("bfloat16", 0.3)])
+def test_refilled_rows_on_a_gpu_take_transformers_likeliest_tokens(tiny_folder, dtype, slack):
+    if jax.default_backend() != "gpu":
+        pytest.skip("needs a GPU")
+    lm = mutjax.load(tiny_folder, mutation=None, dtype=dtype)
+    prompts = [f"A shared opening. {'ab' * size}" for size in range(0, 90, 9)]
+    for prompt, out in zip(prompts, lm.generate(prompts, max_new_tokens=40, batch_size=4), strict=True):
+        ids = lm.tokenizer.encode(prompt)
+        logits = oracle_logits(tiny_folder, [ids + out.tokens])[0, len(ids) - 1 : -1]
+        assert (logits.max(axis=1) - logits[np.arange(len(logits)), out.tokens]).max() <= slack
 
 
 @pytest.mark.parametrize(

@@ -10,14 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
-from tiny import BOS, CHAT_TEMPLATE, oracle
+from tiny import BOS, CHAT_TEMPLATE, oracle, save_tiny_llama
 from transformers import TopKLogitsWarper, TopPLogitsWarper
 
 import mutjax
 from mutjax import MutjaxError
 from mutjax.inference import drafting, prefilling
+from mutjax.inference.decoding import Programs
 from mutjax.inference.replies import Options, Reply
 from mutjax.inference.sampling import Sampling, sample, truncate
+from mutjax.model.products import largest, likeliest
 from mutjax.weights.tokenizer import Tokenizer
 
 PROMPTS = ["a", "Hello there", "A longer prompt, which the others are padded to."]
@@ -43,6 +45,14 @@ def test_greedy_tokens_match_transformers_alone_and_in_a_padded_batch(lm, tiny_f
         assert batched == lm.generate(prompt, max_new_tokens=40)
 
 
+def test_weights_that_stay_narrow_give_transformers_float32_tokens(tmp_path):
+    lm = mutjax.load(save_tiny_llama(tmp_path, dtype=torch.bfloat16), mutation=None, dtype="float32")
+    ids = lm.tokenizer.encode(PROMPTS[2])
+    theirs = oracle(tmp_path).generate(torch.tensor([ids]), max_new_tokens=40, do_sample=False)[0, len(ids) :]
+    for copies in (1, 9):  # fused sums, and matrix kernels
+        assert lm.generate(PROMPTS[2:] * copies, max_new_tokens=40)[-1].tokens == theirs.tolist()
+
+
 def test_sampling_follows_the_seed_and_not_the_neighbours(lm):
     def run(prompts, seed):
         return lm.generate(prompts, max_new_tokens=12, temperature=1.0, seed=seed)
@@ -59,6 +69,14 @@ def test_truncation_keeps_the_tokens_that_transformers_keeps(top_k, top_p):
     theirs = TopPLogitsWarper(top_p)(None, TopKLogitsWarper(top_k)(None, logits))
     ours = truncate(jax.nn.softmax(logits.numpy()[0]), Sampling(1.0, top_k, top_p))
     np.testing.assert_array_equal(ours > 0, theirs[0].isfinite())
+
+
+def test_the_integer_search_for_a_maximum_agrees_with_numpy():
+    rows = np.array(
+        [[-3, -1e-30, -2, -1e-30], [-np.inf, -7, -8, -np.inf], [0, 5, np.inf, 5], [2, -9, 2, 1]], np.float32
+    )
+    np.testing.assert_array_equal(likeliest(jnp.asarray(rows)), rows.argmax(axis=1))
+    np.testing.assert_array_equal(largest(jnp.asarray(rows))[:, 0], rows.max(axis=1))
 
 
 def test_samples_follow_the_tempered_distribution():
@@ -94,7 +112,7 @@ def test_a_long_reply_moves_to_a_larger_cache(lm):
 
 
 def test_a_draft_is_followed_only_as_far_as_the_model_agrees(lm):
-    programs, ids = lm._programs, lm.tokenizer.encode("Hello")
+    programs, ids = Programs(lm.model, None), lm.tokenizer.encode("Hello")
     plain = endless(lm).generate("Hello", max_new_tokens=12).tokens
     cache = prefilling.read(programs, programs.empty_cache(1, 256), [ids[:-1]])
     cache, first = drafting.check(programs, cache, [ids[-1], *plain[:3], plain[3] ^ 1, *plain[4:8]])

@@ -8,12 +8,12 @@ import pytest
 import torch
 import transformers
 from safetensors.numpy import load_file, save_file
-from tiny import oracle_logits, relative_error, save_tiny_llama
+from tiny import load_llama, oracle_logits, relative_error, save_tiny_llama
 from transformers.models.llama.modeling_llama import LlamaRotaryEmbedding
 
 from mutjax import MutjaxError
 from mutjax.model import Cache, Llama, LlamaConfig, rope
-from mutjax.weights.huggingface import load_llama, model_folder
+from mutjax.weights.huggingface import model_folder
 
 TOKENS = np.random.default_rng(0).integers(0, 256, (2, 24))
 
@@ -114,15 +114,16 @@ def test_bfloat16_loads_bit_for_bit_and_stays_close(tmp_path):
         assert relative_error(logits_of(model, tokens), oracle_logits(folder, tokens)) < 0.05
 
 
-def test_cached_decoding_equals_the_full_pass(tiny_folder):
-    model = load_llama(tiny_folder)
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("bfloat16", 0.05)])
+def test_cached_decoding_equals_the_full_pass(tiny_folder, dtype, tolerance):
+    model = load_llama(tiny_folder, dtype)
     step = jax.jit(lambda model, tokens, cache: model(tokens, cache=cache))
     cache, pieces = Cache.empty(model.config, 2, 32, model.dtype), []
     for tokens in np.split(TOKENS, range(20, 24), axis=1):
         output = step(model, tokens, cache)
         cache = output.cache
         pieces.append(model.logits(output.hidden))
-    assert relative_error(np.concatenate(pieces, axis=1), logits_of(model, TOKENS)) < 1e-5
+    assert relative_error(np.concatenate(pieces, axis=1), logits_of(model, TOKENS)) < tolerance
 
 
 def test_segments_and_padding_do_not_see_each_other(tiny_folder):

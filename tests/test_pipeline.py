@@ -6,11 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from tiny import load_llama
 
 import mutjax
 from mutjax import Elementwise, Mutation, MutjaxError, init_params, lane_mask, mutate
 from mutjax.mutation.elementwise import LIMIT, OPERATIONS
-from mutjax.weights.huggingface import load_llama, read_tensors
+from mutjax.weights.huggingface import read_tensors
 from mutjax.weights.mutations import fingerprint, load_mutation, save_mutation
 
 LANES, HIDDEN = 4 * len(OPERATIONS), 96

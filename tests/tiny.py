@@ -5,6 +5,8 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
+from mutjax.weights.loading import open_model
+
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BOS, EOS = "<|begin|>", "<|end|>"
 CHAT_TEMPLATE = (
@@ -47,6 +49,10 @@ def save_tiny_llama(folder, *, seed=0, dtype=torch.float32, max_shard_size="1GB"
     model.to(dtype).save_pretrained(folder, max_shard_size=max_shard_size)
     byte_tokenizer().save_pretrained(folder)
     return folder
+
+
+def load_llama(folder, dtype="float32"):
+    return open_model(folder, dtype).llama
 
 
 def oracle(folder):

@@ -14,7 +14,7 @@ from mutjax.cli.evaluate import evaluate, experiment
 from mutjax.cli.generate import chat, generate
 from mutjax.cli.train import train
 from mutjax.errors import MutjaxError
-from mutjax.files import cache_folder
+from mutjax.files import compiled_folder
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -42,7 +42,7 @@ def main() -> None:
     # The libraries read these when they are imported.
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder() / "compiled"))
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", compiled_folder())
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
     logging.basicConfig(format="%(message)s", force=True)
     logging.getLogger("mutjax").setLevel(logging.INFO)

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import mutjax
 from mutjax.cli import options as opt
+from mutjax.cli.process import keep_freed_memory, quieten_libraries
 
 _TASKS = "gsm8k, svamp, mawps, aqua, gsm_hard, gsm8k_steps, arithmetic, chains, wikitext, or a file."
 
@@ -30,6 +31,7 @@ def evaluate(
     dtype: opt.Dtype = "auto",
 ) -> None:
     """Score a model on a task. The same command resumes."""
+    keep_freed_memory()
     from mutjax.evaluation.runner import Evaluation
 
     evaluation = Evaluation.of(
@@ -52,7 +54,9 @@ def experiment(
     ] = False,
 ) -> None:
     """Run arms × seeds × tasks, and print the report's path. The same command resumes."""
+    keep_freed_memory()
     from mutjax.training.config_files import load_config
     from mutjax.workflows.experiment import ExperimentConfig, report, run_experiment
 
+    quieten_libraries()
     print((report if report_only else run_experiment)(load_config(ExperimentConfig, arguments)))

@@ -1,10 +1,11 @@
 """`mutjax train`."""
 
 import json
-import sys
 from typing import Annotated
 
 import typer
+
+from mutjax.cli.process import keep_freed_memory, quieten_libraries
 
 
 def train(
@@ -17,6 +18,7 @@ def train(
     ] = None,
 ) -> None:
     """Fine-tune a model on data.path or, given no data, fit a calculator to it. The same command resumes."""
+    keep_freed_memory()
     from mutjax.training.config import RunConfig
     from mutjax.training.config_files import load_config
 
@@ -27,14 +29,9 @@ def train(
         print(describe_report(fit_calculator(config)))
         return
 
-    import datasets
-
     from mutjax.training import hosts, loop
-    from mutjax.weights import orbax
 
-    orbax.silence_logs()
-    if not sys.stderr.isatty():
-        datasets.disable_progress_bars()
+    quieten_libraries()
     result = loop.train(config)
     if hosts.is_leader():
         print(json.dumps(result))

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any, overload
 
@@ -16,7 +15,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from mutjax.errors import MutjaxError
-from mutjax.files import cache_folder
+from mutjax.files import compiled_folder
 from mutjax.inference import decoding
 from mutjax.inference.batching import run_replies
 from mutjax.inference.decoding import Programs
@@ -65,7 +64,7 @@ def load(
 def _keep_compiled_programs() -> None:
     """Unless the user has chosen a folder. Several hosts must compile alike, so they keep none."""
     if jax.config.values["jax_compilation_cache_dir"] is None and jax.process_count() == 1:
-        compilation_cache.set_cache_dir(str(cache_folder() / "compiled"))
+        compilation_cache.set_cache_dir(compiled_folder())
         compilation_cache.reset_cache()  # JAX looks for the folder only once
 
 
@@ -175,8 +174,4 @@ class LanguageModel:
         return Reply(ids, self.tokenizer, options, self.model.config.max_position_embeddings)
 
     def _run(self, replies: list[Reply], options: Options, streaming: bool = False) -> Iterator[None]:
-        return run_replies(self._programs, self.tokenizer, replies, options, streaming)
-
-    @cached_property
-    def _programs(self) -> Programs:
-        return Programs(self.model, self.mutation)
+        return run_replies(Programs(self.model, self.mutation), self.tokenizer, replies, options, streaming)

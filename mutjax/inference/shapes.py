@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax
 
 _HEADROOM = 256  # a reply that outgrows this moves to a larger cache
+_MOST_SCORES = 2**25  # of one attention head in one call
 
 
 class Tuning(NamedTuple):
@@ -25,7 +26,9 @@ def bucket(size: int, least: int = 64) -> int:
 def chunk_length(rows: int, longest: int) -> int:
     """How many tokens of each prompt to read in one call: few, or as many as fit."""
     few = 32 if rows == 1 else 16
-    return few if longest <= 3 * few else max(min(tuning().tokens_at_once // rows, bucket(longest, 256)), few)
+    whole = bucket(longest, 256)
+    fitting = min(tuning().tokens_at_once, _MOST_SCORES // whole) // rows
+    return few if longest <= 3 * few else max(min(fitting, whole), few)
 
 
 def capacity(rows: int, length: int, room: int = 0) -> int:

@@ -8,12 +8,11 @@ from typing import Any
 import huggingface_hub
 import jax.numpy as jnp
 import numpy as np
-from jax.typing import DTypeLike
 from safetensors import SafetensorError, safe_open
 
 from mutjax.errors import MutjaxError
-from mutjax.model import Llama, LlamaConfig
-from mutjax.weights.tensors import Tensor, build_llama, require_llama
+from mutjax.model import LlamaConfig
+from mutjax.weights.tensors import Tensor, require_llama
 
 WEIGHTS_FILE = "model.safetensors"
 DTYPES = {"F32": np.dtype(np.float32), "BF16": np.dtype(jnp.bfloat16), "F16": np.dtype(np.float16)}
@@ -89,10 +88,6 @@ def read_tensors(folder: Path) -> dict[str, Tensor]:
         del tensors["lm_head.weight"]
     require_llama(tensors, config, folder)
     return tensors
-
-
-def load_llama(folder: Path, dtype: DTypeLike = jnp.float32) -> Llama:
-    return build_llama(read_config(folder), read_tensors(folder), dtype)
 
 
 def _has_only_pickles(folder: Path) -> bool:
