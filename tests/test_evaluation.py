@@ -73,6 +73,10 @@ def test_a_users_file_is_scored_with_its_shares(lm, tmp_path):
     assert [summary[key] for key in ("n", "accuracy", "truncated", "prompt_format")] == [2, 0, 1, "chat"]
     for content, message in [
         ("question;answer\nOne?;2,5", "decimal comma"),
+        ("question;answer\nOne?;1 234.5", "between thousands"),
+        ("question;answer\nOne?;(3)", "for a minus"),
+        ("question;answer\nOne?;3-", "for a minus"),
+        ("question;answer\nOne?;#DIV/0!", "formula's error"),
         ("question;answer\nOne?;few", "line 2 needs"),
     ]:
         path.write_text(content)

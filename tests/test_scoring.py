@@ -31,6 +31,8 @@ from mutjax.evaluation.steps import check_steps, text_calculator
         ("3 + 4 = 7\n#### 7\nNext, 9", "7"),
         ("She had 10-3 pens, so 7 in all.", "7"),
         ("It takes 3-4 days", "4"),
+        ("\\boxed{5{,}198}", "5198"),
+        ("The answer is 7 pens (that is, 2 + 2 = 4 more).", "7"),
         ("2.0107e-06", "0.0000020107"),
         ("I don't know.", None),
         ("1/0", None),
@@ -84,6 +86,7 @@ def test_written_steps_are_checked():
     reply = "He has 3 x $1,000 = $3,000. Then 10 / 3 = 3.33 and 7 - 2 = 4.\n"
     reply += "- 2 + 2 = 4\n2x + 3 = 9, so y = 3. 1 + 2 * 3 = 1 + 6 = 7"
     assert check_steps(reply) == [True, True, False, True, True]
+    assert check_steps(f"6 + 4 = {'9' * 5000}") == []
 
 
 def test_the_text_calculator_acts_after_equals():

@@ -11,6 +11,7 @@ _NUMBER = re.compile(
     re.VERBOSE,
 )
 _ANNOUNCEMENT = re.compile(r"\\boxed\{|####|\banswer(?: to [^.\n]*?)?\**(?: is\b|:)", re.IGNORECASE)
+_REMARK = re.compile(r"(\d[^\d(]*) \([A-Za-z][^()]*\)")  # in brackets, after a number
 _LETTER = re.compile(r"[\s:*$]*(?:[Oo]ption |\\text\{)?\(?([A-E])(?:[).:}*]|\s*$)")
 _ABSOLUTE_TOLERANCE, _RELATIVE_TOLERANCE = Fraction(1, 1000), Fraction(1, 10**9)
 
@@ -31,9 +32,10 @@ def leading_number(text: str) -> Fraction | None:
 
 def final_number(text: str) -> Fraction | None:
     """The last answer announced by `\\boxed`, `####` or "answer is"; failing that, the last number."""
+    text = text.replace("{,}", ",")  # LaTeX's thousands comma
     for announcement in reversed(list(_ANNOUNCEMENT.finditer(text))):
         sentence = re.split(r"\n|\. ", text[announcement.end() :].lstrip(" :*\n"))[0]
-        if found := _NUMBER.search(sentence.rpartition("=")[2]):
+        if found := _NUMBER.search(_REMARK.sub(r"\1", sentence).rpartition("=")[2]):
             return _value(found)
     return _value(next(reversed(list(_NUMBER.finditer(text))), None))
 

@@ -19,7 +19,7 @@ _SPELLINGS = {
     r"\\?\$|(?<=\d),(?=\d{3})": "",
 }
 _LONGEST_EXPRESSION = 400
-_STATED = re.compile(r"= ?\\?\$?(-?[\d,]*\.?\d+)(?![\d%/]|[.,]\d| ?[-+*/x×] ?[\d$(])")
+_STATED = re.compile(r"= ?\\?\$?(-?[\d,]{0,200}\.?\d{1,200})(?![\d%/]|[.,]\d| ?[-+*/x×] ?[\d$(])")
 
 
 def trailing_value(text: str) -> Fraction | None:

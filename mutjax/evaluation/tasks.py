@@ -18,6 +18,13 @@ from mutjax.evaluation.answers import final_number
 GENERATED_PROBLEMS = 480
 MAX_DIGITS = 12
 _NOTE = re.compile(r"<<.*?=([^=]*?)>>")  # GSM8K's mark on a step
+# How spreadsheets write numbers that would be misread.
+_DOUBTFUL = {
+    "a decimal comma": r"[^\w=]*[\d.]*\d,(\d{1,2}|\d{4,})\b[^\d=]*",
+    "spaces or apostrophes between thousands": r"[^\w=]*\d{1,3}([\s'’]\d{3})+([.,]\d+)?[^\d=]*",
+    "brackets or a last dash for a minus": r"\W*\([^\w]*[\d.,]+\)|\W*[\d.,]+[-−]",
+    "come from a formula's error": r"#[A-Z]\S*",
+}
 
 
 class Item(NamedTuple):
@@ -134,6 +141,6 @@ def _users_items(path: str) -> Iterator[Item]:
         )
         if not question or final_number(answer) is None:
             raise MutjaxError(f"{where} needs a question and an answer that is or ends with a number")
-        if re.fullmatch(r"-?[\d.]*\d,(\d{1,2}|\d{4,})", answer):
-            raise MutjaxError(f"{where}: the answer {answer} may have a decimal comma; write it with a point")
+        if doubt := next((kind for kind, form in _DOUBTFUL.items() if re.fullmatch(form, answer)), None):
+            raise MutjaxError(f"{where}: the answer {answer!r} may have {doubt}; write it like -1234.5")
         yield Item(question, answer, {})
