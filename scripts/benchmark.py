@@ -1,0 +1,66 @@
+"""Times mutjax beside transformers: the figures in docs/performance.md.
+
+    python scripts/benchmark.py [--model M] [--data-dir DIR] [PART ...]
+
+A `config.json` as the model means random weights at that shape. Needs the `test` extra.
+"""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from benchmarks import processes, training
+from benchmarks.measuring import alone, measure_limits, report
+from benchmarks.subject import Subject, fit_quickly, save_random_model
+from mutjax.cli import options as opt
+
+# These start processes, so they come before this one takes any of the device's memory.
+OWN_PROCESSES = {"start": processes.start, "training": training.training, "scale": processes.scale}
+PARTS = [*OWN_PROCESSES, "decode", "long", "problems", "calculator"]
+
+
+def main(
+    parts: Annotated[list[str] | None, typer.Argument(help=f"By default, all: {', '.join(PARTS)}.")] = None,
+    model: opt.Model = opt.DEFAULT_MODEL,
+    mutation: Annotated[str, typer.Option(help="auto or a folder. Random weights get a quick fit.")] = "auto",
+    data_dir: Annotated[
+        Path | None, typer.Option(help="Holds GSM8K; otherwise problems are generated.")
+    ] = None,
+) -> None:
+    if unknown := set(parts or ()) - set(PARTS):
+        raise typer.BadParameter(f"{unknown.pop()} is no part: choose from {', '.join(PARTS)}")
+    parts = [part for part in PARTS if part in (parts or PARTS)]
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch shares the GPU
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+
+    with tempfile.TemporaryDirectory() as folder:
+        scratch, (limits, _) = Path(folder), alone(measure_limits)
+        if Path(model).is_file():
+            alone(save_random_model, Path(model), scratch / "model")
+            model = str(scratch / "model")
+            mutation = fit_quickly(model, scratch / "calculator")
+        subject = Subject(model, mutation, data_dir, scratch, limits)
+
+        print(
+            "| work | who | result | against transformers' best; share of the limit; peak memory |\n"
+            + "|---" * 4
+            + "|"
+        )
+        report("memory bandwidth", limits.device, f"{limits.bytes_per_second / 1e9:,.0f} GB/s")
+        for dtype, flops in limits.flops.items():
+            report("matrix rate", dtype, f"{flops / 1e9:,.0f} GFLOP/s")
+        for part in filter(OWN_PROCESSES.__contains__, parts):
+            OWN_PROCESSES[part](subject)
+        if rest := [part for part in parts if part not in OWN_PROCESSES]:
+            from benchmarks.generation import Generation
+
+            generation = Generation(subject)
+            for part in rest:
+                getattr(generation, part)()
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,151 @@
+"""Generation through the public API, in turns with transformers."""
+
+import copy
+import dataclasses
+from collections.abc import Callable, Sequence
+from functools import partial
+from random import Random
+from typing import Any
+
+import jax
+
+import mutjax
+from benchmarks.measuring import medians, report
+from benchmarks.rival import Rival
+from benchmarks.subject import Subject, matrix_weights
+from mutjax import LanguageModel
+
+STORY = "Once upon a time there was a"
+
+
+def _endless(lm: LanguageModel) -> LanguageModel:
+    """So that every contestant writes as many tokens."""
+    tokenizer = copy.copy(lm.tokenizer)
+    tokenizer.eos_ids = ()
+    return dataclasses.replace(lm, tokenizer=tokenizer)
+
+
+class Generation:
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
+        self.mutated = {
+            f"mutjax, {dtype}": mutjax.load(subject.model, mutation=subject.mutation, dtype=dtype)
+            for dtype in subject.dtypes
+        }
+        self.lm = next(iter(self.mutated.values()))
+        self.plain = {name: dataclasses.replace(lm, mutation=None) for name, lm in self.mutated.items()}
+        self.endless = {name: _endless(lm) for name, lm in self.plain.items()}
+
+        rivals = {dtype: Rival(subject.model, dtype) for dtype in subject.dtypes}
+        trial = medians({dtype: partial(rival.generate, [STORY], 8) for dtype, rival in rivals.items()}, 3)
+        best = min(trial, key=trial.__getitem__)
+        self.rivals = {f"transformers, {best}": rivals[best]}
+        if not subject.on_cpu:
+            self.rivals["transformers, compiled"] = Rival(subject.model, best, compiled=True)
+
+    def _writers(self, prompts: Sequence[str], tokens: int) -> dict[str, Callable[[], Any]]:
+        return {
+            name: partial(lm.generate, prompts, max_new_tokens=tokens, batch_size=64)
+            for name, lm in self.endless.items()
+        } | {
+            name: partial(r.generate, prompts, tokens, min_new_tokens=tokens)
+            for name, r in self.rivals.items()
+        }
+
+    def _compare(
+        self,
+        work: str,
+        seconds: dict[str, float],
+        figure: Callable[[float], str],
+        tokens: int = 0,
+        passes: int = 0,
+    ) -> None:
+        """`tokens` go through the model in `passes` readings of its weights."""
+        best, limits = (
+            min(taken for name, taken in seconds.items() if name not in self.plain),
+            self.subject.limits,
+        )
+        for name, taken in seconds.items():
+            share = ""
+            if tokens and (lm := self.plain.get(name)):
+                reading = passes * sum(w.nbytes for w in jax.tree.leaves(lm.model)) / limits.bytes_per_second
+                products = 2 * tokens * matrix_weights(lm.model.config) / limits.flops[lm.model.dtype.name]
+                limit = "bandwidth" if reading > products else "the matrix rate"
+                share = f"{max(reading, products) / taken:.0%} of {limit}"
+            report(work, name, figure(taken), f"{best / taken:.2f}×", share)
+
+    def _after_the_first(
+        self, writers: Callable[[int], dict[str, Callable[[], Any]]], steps: int, **limits: Any
+    ) -> tuple[dict[str, float], dict[str, float]]:
+        """Seconds to the first token, and for `steps` more."""
+        runs = {(name, count): run for count in (1, 1 + steps) for name, run in writers(count).items()}
+        seconds = medians(runs, **limits)
+        first = {name: taken for (name, count), taken in seconds.items() if count == 1}
+        return first, {name: seconds[name, 1 + steps] - taken for name, taken in first.items()}
+
+    def _decoding(self, work: str, prompts: list[str], steps: int) -> None:
+        first, rest = self._after_the_first(partial(self._writers, prompts), steps, seconds=12)
+        read, written = sum(len(self.lm.tokenizer.encode(text)) for text in prompts), len(prompts) * steps
+        self._compare(
+            f"decode, {work}", rest, lambda taken: f"{written / taken:,.0f} tokens/s", written, steps
+        )
+        self._compare(f"first token, {work}", first, lambda taken: f"{1000 * taken:,.0f} ms", read, 1)
+
+    def _prose(self, tokens: int, skip: int = 0) -> str:
+        words = " ".join(row["question"] for row in self.subject.problems(300)[skip:])
+        return self.lm.tokenizer.decode(self.lm.tokenizer.encode(words)[:tokens])
+
+    def decode(self) -> None:
+        for batch, steps in [(1, 64), (16, 32), (64, 24)]:
+            self._decoding(f"batch {batch}", [self._prose(8 + row % 9, row) for row in range(batch)], steps)
+        streams = {
+            name: partial(lambda lm: list(lm.stream(STORY, max_new_tokens=64)), lm)
+            for name, lm in self.endless.items()
+        }
+        rivals = {name: run for name, run in self._writers([STORY], 64).items() if name in self.rivals}
+        self._compare(
+            "stream 64 tokens", medians(streams | rivals), lambda taken: f"{64 / taken:,.0f} tokens/s", 64, 64
+        )
+
+    def long(self) -> None:
+        self._decoding("a prompt of 2,000 tokens", [self._prose(2000)], 32)
+        prompts = [self._prose(tokens, row) for row, tokens in enumerate([2000, 1000, 300, 40])]
+        self._compare(
+            "4 prompts of 40 to 2,000 tokens, 32 more each",
+            medians(self._writers(prompts, 32), 3, 10),
+            "{:.1f} s".format,
+        )
+
+    def problems(self) -> None:
+        frame = self.lm.chat_prompt if self.lm.tokenizer.has_chat_template else str
+        prompts = [frame(row["question"]) for row in self.subject.problems(64)]
+        runs = {name: partial(lm.generate, prompts) for name, lm in self.plain.items()}
+        runs |= {name: partial(rival.generate, prompts, 256, 32) for name, rival in self.rivals.items()}
+        self._compare("64 word problems, to the end or 256 tokens", medians(runs, 3), "{:.1f} s".format)
+
+    def calculator(self) -> None:
+        pair = {"on": _endless(self.lm), "off": next(iter(self.endless.values()))}
+
+        def writers(prompts: list[str], tokens: int) -> dict[str, Callable[[], Any]]:
+            return {name: partial(lm.generate, prompts, max_new_tokens=tokens) for name, lm in pair.items()}
+
+        def cost(work: str, seconds: dict[str, float]) -> None:
+            report("the calculator's cost", work, f"{seconds['on'] / seconds['off'] - 1:+.1%}")
+
+        rng = Random(0)
+        steps = [(rng.randrange(1000, 9999), rng.randrange(1000, 9999)) for _ in range(200)]
+        sums = [f"{a} + {b} = {a + b}\n" for a, b in steps]
+        for work, prompt in [("decode, dark", STORY), ("decode, busy", "".join(sums[:2]))]:
+            cost(work, self._after_the_first(partial(writers, [prompt]), 96, rounds=11)[1])
+        for work, text in [("dark", self._prose(2000)), ("busy", "".join(sums))]:
+            prompt = self.lm.tokenizer.decode(self.lm.tokenizer.encode(text)[:500])
+            cost(f"prefill of 500 tokens, {work}", medians(writers([prompt], 1), 11))
+        for digits in (10, 15):
+            a, b = (rng.randrange(4 * 10 ** (digits - 1), 10**digits) for _ in range(2))
+            tokens = len(self.lm.tokenizer.encode_piece(f" {a * b}"))
+            _, seconds = self._after_the_first(partial(writers, [f"{a} * {b} ="]), tokens - 1, rounds=11)
+            report(
+                "a drafted result",
+                f"{2 * digits} digits",
+                f"{seconds['off'] / seconds['on']:.2f}× the base model",
+            )
