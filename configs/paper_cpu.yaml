@@ -1,4 +1,4 @@
-# The paper's experiment cut down for two CPU cores: a 135M model, 20 training steps, and samples of each test set.
+# The paper's experiment cut down for two CPU cores: a 135M model, 24 training steps, and samples of each test set.
 #   mutjax experiment paper_cpu
 title: The paper's experiment on SmolLM2-135M-Instruct
 model: HuggingFaceTB/SmolLM2-135M-Instruct
@@ -6,18 +6,18 @@ output: runs/paper_cpu
 dtype: bfloat16
 seeds: [0, 1, 2, 3, 4]
 training:
-  data: {sets: [gsm8k, mawps, aqua], length: 512, holdout: 16}
-  train: {weights: all, steps: 20, batch_size: 4, lr: 1e-4, keep: 1}
-fit: {corpora: [gsm8k, wikitext], checks: 32}
+  data: {sets: [gsm8k, mawps, aqua], length: 384, holdout: 4}
+  train: {weights: all, steps: 24, batch_size: 2, lr: 1e-4, dtype: bfloat16, remat: false, keep: 1}
+fit: {corpora: [gsm8k, wikitext], replies: 32, checks: 32}
 tasks:
-  gsm8k: {limit: 64, max_new_tokens: 200}
-  svamp: {limit: 64, max_new_tokens: 128}
-  mawps: {limit: 64, max_new_tokens: 128}
-  aqua: {limit: 64, max_new_tokens: 128}
-  gsm8k_steps: {limit: 256}
-  arithmetic: {limit: 256}
+  gsm8k: {limit: 48, max_new_tokens: 160}
+  svamp: {limit: 48, max_new_tokens: 128}
+  mawps: {limit: 48, max_new_tokens: 128}
+  aqua: {limit: 48, max_new_tokens: 128}
+  gsm8k_steps: {limit: 128}
+  arithmetic: {limit: 192}
   chains: {limit: 96, max_new_tokens: 220}
-  wikitext: {limit: 16}
+  wikitext: {limit: 8}
 arms:
   base:
   fine-tuned: {training: shared, twin: base}
@@ -30,7 +30,9 @@ arms:
   fine-tuned-calculator: {calculator: mutation, twin: fine-tuned}
   lora-control:
     training: control
-    settings: {train: {steps: 40, batch_size: 4, lr: 1e-3}, data: {holdout: 16}}
+    settings:
+      data: {length: 384, holdout: 4}
+      train: {steps: 24, batch_size: 2, lr: 1e-3, dtype: bfloat16, remat: false}
     twin: base
     rival: calculator
     tasks: [arithmetic]

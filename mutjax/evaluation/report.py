@@ -41,20 +41,29 @@ class Results(NamedTuple):
 
 
 def write_report(results: Results, page: Path, title: str) -> None:
+    page.write_text(f"# {_text(title)}\n\n{sections(results, page)}\n", encoding="utf-8")
+
+
+def sections(results: Results, page: Path) -> str:
+    """Markdown for `page`. The figures are saved beside it."""
     scored = [task for task in results.tasks if task != "wikitext"]
+    worked = [
+        task
+        for task in scored
+        if any(one["steps_written"] for seeds in results.of(task).values() for one in seeds)
+    ]
     claims = (
         [f"paper's claim: {name}", *(str(CLAIMED[task][i]) if task in CLAIMED else "" for task in scored)]
         for i, name in enumerate(["base", "fine-tuned", "mutated"])
     )
     parts = [
-        f"# {_text(title)}",
         "## Final answers",
         "Percent right, ± the standard deviation over seeds where an arm is trained, and a 95% interval over "
         "problems. † marks an inconclusive cell, whose interval reaches the floor.",
         _table(["arm", *scored], [*_rows(results, scored, _accuracy), *claims]),
         "## Written steps",
         "Percent of the `expression = number` steps in replies that are right, and how many there were.",
-        _table(["arm", *scored], _rows(results, scored, _step_accuracy)),
+        _table(["arm", *worked], _rows(results, worked, _step_accuracy)),
         "## Truncated and unparsed replies",
         _table(
             ["arm", *scored],
@@ -98,7 +107,7 @@ def write_report(results: Results, page: Path, title: str) -> None:
         results, page, "chains", "steps", "step_accuracy", "Step-wise accuracy by number of steps"
     )
     parts += _curves(results, page, "arithmetic", "digits", "accuracy", "Accuracy by digits")
-    page.write_text("\n\n".join(parts) + "\n", encoding="utf-8")
+    return "\n\n".join(parts)
 
 
 def _text(text: str) -> str:
@@ -117,6 +126,7 @@ def _rows(
     return [
         [arm, *(cell(task, own[task]) if own.get(task) else "" for task in tasks)]
         for arm, own in results.cells.items()
+        if any(map(own.get, tasks))
     ]
 
 

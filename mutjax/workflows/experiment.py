@@ -29,7 +29,7 @@ from mutjax.workflows.fit import fit_calculator
 
 log = logging.getLogger(__name__)
 
-REPORT_FILE = "report.md"
+REPORT_FILE, SUMMARIES_FILE = "report.md", "summaries.json"
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][\w-]*$")]  # names a folder
 RunSettings = dict[str, Any]  # as for `mutjax train`, without model, output and seed
 
@@ -133,6 +133,7 @@ def report(config: ExperimentConfig) -> Path:
     pairs = [(name, other) for name, arm in config.arms.items() for other in (arm.twin, arm.rival) if other]
     if not (results := Results(cells, pairs)).tasks:
         raise MutjaxError(f"{config.output} holds no finished cell of this experiment: run it first")
+    write_whole(config.output / SUMMARIES_FILE, json.dumps(results._asdict()).encode() + b"\n")
     write_report(results, page := config.output / REPORT_FILE, config.title)
     return page
 
