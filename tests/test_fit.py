@@ -82,6 +82,10 @@ def test_the_end_of_a_result_forbids_what_would_change_it(rule, tokenizer):
     assert all(allowed[texts.index(text)] for text in ("\n", ".", ",", " apples", ")", " (", "**"))
 
 
+def test_an_empty_text_has_no_labels(rule):
+    assert key_labels(rule, "", []).shape == (0,)
+
+
 def test_held_out_phrasings_are_held_out():
     assert not set(sum(phrasings.TRAINING, ())) & set(sum(phrasings.HELD_OUT, ()))
 

@@ -31,7 +31,7 @@ class Vocabulary(Protocol):
 
 def chords_of(text: str, offsets: Sequence[Span]) -> list[Chord]:
     """A character that takes several tokens presses its key on the last of them."""
-    following = [start for start, end in offsets[1:]] + [len(text)]
+    following = [*(start for start, _ in offsets), len(text)][1:]
     chords: list[Chord] = []
     for (start, end), next_start in zip(offsets, following, strict=True):
         if start == end:  # a token that the tokenizer added, such as BOS
