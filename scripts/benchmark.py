@@ -19,7 +19,7 @@ from mutjax.cli import options as opt
 
 # These start processes, so they come before this one takes any of the device's memory.
 OWN_PROCESSES = {"start": processes.start, "training": training.training, "scale": processes.scale}
-PARTS = [*OWN_PROCESSES, "decode", "long", "problems", "calculator"]
+PARTS = [*OWN_PROCESSES, "decode", "long", "problems", "calculator", "drafts"]
 
 
 def main(

@@ -123,11 +123,12 @@ class Generation:
         runs |= {name: partial(rival.generate, prompts, 256, 32) for name, rival in self.rivals.items()}
         self._compare("64 word problems, to the end or 256 tokens", medians(runs, 3), "{:.1f} s".format)
 
-    def calculator(self) -> None:
-        pair = {"on": _endless(self.lm), "off": next(iter(self.endless.values()))}
+    def _on_and_off(self, name: str, prompt: str, tokens: int) -> dict[str, Callable[[], Any]]:
+        pair = {"on": _endless(self.mutated[name]), "off": self.endless[name]}
+        return {state: partial(lm.generate, prompt, max_new_tokens=tokens) for state, lm in pair.items()}
 
-        def writers(prompts: list[str], tokens: int) -> dict[str, Callable[[], Any]]:
-            return {name: partial(lm.generate, prompts, max_new_tokens=tokens) for name, lm in pair.items()}
+    def calculator(self) -> None:
+        writers = partial(self._on_and_off, next(iter(self.mutated)))
 
         def cost(work: str, seconds: dict[str, float]) -> None:
             report("the calculator's cost", work, f"{seconds['on'] / seconds['off'] - 1:+.1%}")
@@ -136,16 +137,18 @@ class Generation:
         steps = [(rng.randrange(1000, 9999), rng.randrange(1000, 9999)) for _ in range(200)]
         sums = [f"{a} + {b} = {a + b}\n" for a, b in steps]
         for work, prompt in [("decode, dark", STORY), ("decode, busy", "".join(sums[:2]))]:
-            cost(work, self._after_the_first(partial(writers, [prompt]), 96, rounds=11)[1])
+            cost(work, self._after_the_first(partial(writers, prompt), 96, rounds=11)[1])
         for work, text in [("dark", self._prose(2000)), ("busy", "".join(sums))]:
             prompt = self.lm.tokenizer.decode(self.lm.tokenizer.encode(text)[:500])
-            cost(f"prefill of 500 tokens, {work}", medians(writers([prompt], 1), 11))
+            cost(f"prefill of 500 tokens, {work}", medians(writers(prompt, 1), 11))
+
+    def drafts(self) -> None:
+        rng = Random(0)
         for digits in (10, 15):
             a, b = (rng.randrange(4 * 10 ** (digits - 1), 10**digits) for _ in range(2))
             tokens = len(self.lm.tokenizer.encode_piece(f" {a * b}"))
-            _, seconds = self._after_the_first(partial(writers, [f"{a} * {b} ="]), tokens - 1, rounds=11)
-            report(
-                "a drafted result",
-                f"{2 * digits} digits",
-                f"{seconds['off'] / seconds['on']:.2f}× the base model",
-            )
+            for name in self.mutated:
+                writers = partial(self._on_and_off, name, f"{a} * {b} =")
+                _, seconds = self._after_the_first(writers, tokens - 1, rounds=7)
+                speed = f"{seconds['off'] / seconds['on']:.2f}× the base model"
+                report(f"a result of {2 * digits} digits", name, speed)
