@@ -121,7 +121,10 @@ class Generation:
         prompts = [frame(row["question"]) for row in self.subject.problems(64)]
         runs = {name: partial(lm.generate, prompts) for name, lm in self.plain.items()}
         runs |= {name: partial(rival.generate, prompts, 256, 32) for name, rival in self.rivals.items()}
-        self._compare("64 word problems, to the end or 256 tokens", medians(runs, 3), "{:.1f} s".format)
+        eager = [name for name, rival in self.rivals.items() if not rival.compiled]  # nothing to compile
+        self._compare(
+            "64 word problems, to the end or 256 tokens", medians(runs, 3, warm=eager), "{:.1f} s".format
+        )
 
     def _on_and_off(self, name: str, prompt: str, tokens: int) -> dict[str, Callable[[], Any]]:
         pair = {"on": _endless(self.mutated[name]), "off": self.endless[name]}

@@ -5,7 +5,7 @@ import resource
 import statistics
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,11 +14,14 @@ Name = TypeVar("Name")
 
 
 def medians(
-    contestants: Mapping[Name, Callable[[], Any]], rounds: int = 5, seconds: float = 20
+    contestants: Mapping[Name, Callable[[], Any]],
+    rounds: int = 5,
+    seconds: float = 20,
+    warm: Collection[Name] = (),
 ) -> dict[Name, float]:
-    """Seconds for each, taking turns after one warm-up. No round begins once `seconds` have passed."""
-    for run in contestants.values():
-        run()
+    """Seconds for each, in turns, after a warm-up of those not `warm`. No round begins after `seconds`."""
+    for name in contestants.keys() - set(warm):
+        contestants[name]()
     times, started = {name: list[float]() for name in contestants}, time.perf_counter()
     for _ in range(rounds):
         for name, run in contestants.items():
