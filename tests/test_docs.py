@@ -1,13 +1,21 @@
-"""The Python examples in the docs run, in order, page by page."""
+"""The Python examples in the docs run, in order, page by page, and the results page is current."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
 
+ROOT = Path(__file__).parents[1]
+
 
 @pytest.mark.parametrize("page", ["README.md", "docs/api.md"])
 def test_the_examples_run(page):
-    blocks = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[1] / page).read_text(), re.DOTALL)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert blocks
     exec("\n".join(blocks), {"__name__": __name__})
+
+
+def test_the_results_page_is_what_the_summaries_give(tmp_path):
+    runpy.run_path(str(ROOT / "scripts" / "write_results.py"))["write_results"](tmp_path / "results.md")
+    assert (tmp_path / "results.md").read_bytes() == (ROOT / "docs" / "results.md").read_bytes()
