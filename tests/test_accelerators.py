@@ -31,12 +31,13 @@ def reference(queries, keys, values, segments):
     return attend_within_segments(*inputs, Context.of(SHAPE, segments, None)).swapaxes(1, 2)
 
 
-def assert_matches_reference(attend, dtype, tolerance):
-    rng = np.random.default_rng(0)
-    *inputs, direction = (jnp.asarray(rng.normal(size=(2, heads, 128, 64)), dtype) for heads in (4, 2, 2, 4))
+def assert_matches_reference(attend, dtype, tolerance, segments=PACKED, kv_heads=2):
+    rng, (rows, time) = np.random.default_rng(0), segments.shape
+    shapes = [(rows, heads, time, 64) for heads in (4, kv_heads, kv_heads, 4)]
+    *inputs, direction = (jnp.asarray(rng.normal(size=shape), dtype) for shape in shapes)
 
     def output_and_gradients(attend):
-        output, backward = jax.vjp(lambda *parts: attend(*parts, PACKED), *inputs)
+        output, backward = jax.vjp(lambda *parts: attend(*parts, segments), *inputs)
         return [part.astype(jnp.float32) for part in (output, *backward(direction))]
 
     run = jax.jit(output_and_gradients, static_argnums=0)
@@ -47,6 +48,13 @@ def assert_matches_reference(attend, dtype, tolerance):
 @pytest.mark.parametrize("kernel", STAND_INS)
 def test_each_kernels_call_matches_the_reference_on_packed_rows(kernel):
     assert_matches_reference(STAND_INS[kernel], jnp.float32, 1e-4)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance", "rows"), [(jnp.float32, 1e-5, 3), (jnp.bfloat16, 3e-2, 1)])
+def test_skipping_tiles_changes_nothing(dtype, tolerance, rows):
+    sizes = [[100, 60, 200, 24], [128, 128, 1, 127], [384, 0, 0, 0]]
+    segments = np.stack([np.repeat(np.int32([7, 2, 5, 0]), row) for row in sizes[:rows]])
+    assert_matches_reference(kernels.tiled_attention, dtype, tolerance, segments, kv_heads=min(rows, 2))
 
 
 def model_error(kernel, dtype, mesh=None):

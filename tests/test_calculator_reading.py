@@ -11,8 +11,9 @@ from keypad import LENGTH, continuation, keys_of, piece, readouts, result, run
 from mutjax.data.benchmarks import training_rows
 from mutjax.data.calculator import phrasings
 from mutjax.mutation.calculator.display import DARK, Hint
-from mutjax.mutation.calculator.keys import Key
+from mutjax.mutation.calculator.keys import CHORD_LENGTH, Key
 from mutjax.mutation.calculator.machine import Machine
+from mutjax.mutation.calculator.skipping import WAKING_KEYS, next_stops
 from mutjax.mutation.calculator.tape import Reason
 from mutjax.mutation.calculator.writing import spell_text
 
@@ -215,6 +216,45 @@ def test_a_new_segment_starts_afresh_and_padding_changes_nothing():
     assert final_text(1, 1, 1, 1, 1, 1) == "7"
     assert final_text(1, 1, 2, 2, 2, 2) == "6"
     assert final_text(1, 1, 0, 0, 1, 1) == "4"
+
+
+def test_skipping_prose_changes_no_readout():
+    """Against a machine that is given one token at a time, and so can skip none."""
+    rng, rows, time = Random(0), 48, 256
+    dull = [key for key in Key if key not in WAKING_KEYS and key is not Key.NOTHING]
+    phrases = [
+        "12345 * 6 = 74070",
+        "What is 3 + 4?",
+        "Answer:",
+        "<|end|>assistant\n",
+        "7 + 8",
+        "=",
+        "5",
+        "\\",
+    ]
+    phrases = [keys[:count].tolist() for keys, count in map(keys_of, [*phrases, " is", " explain"])]
+
+    def piece_of_text():
+        if rng.random() < 0.15:
+            return rng.choice(phrases)
+        keys = rng.choice([[Key.POINT], [Key.COMMA], *([Key.SPACE, key] for key in rng.choices(dull, k=4))])
+        keys = keys if rng.random() < 0.8 else rng.choices(dull, k=rng.randrange(3))
+        return [keys + [Key.NOTHING] * (CHORD_LENGTH - len(keys))]
+
+    texts = ([chord for _ in range(time) for chord in piece_of_text()][:time] for _ in range(rows))
+    chords = np.array(list(texts), np.int32)
+    segments = np.stack([np.sort(rng.choices(range(4), [1, 9, 9, 1], k=time))[::-1] for _ in range(rows)])
+    segments = segments.astype(np.int32)
+    assert (next_stops(chords, segments) > np.arange(time)).mean() > 0.1
+
+    def one_by_one(machine, token):
+        return run(machine, token[0][:, None], token[1][:, None], 1)
+
+    _, expected = jax.lax.scan(one_by_one, Machine.fresh(rows), (chords.swapaxes(0, 1), segments.T))
+    _, actual = run(Machine.fresh(rows), chords, segments, 1)
+    assert actual.stating.any() and actual.reason.any()
+    for ours, theirs in zip(actual, expected, strict=True):
+        np.testing.assert_array_equal(ours, theirs[:, :, 0].swapaxes(0, 1))
 
 
 def test_labels_give_the_results_written_in_gsm8k_training_solutions(data_dir):

@@ -15,11 +15,11 @@ from transformers import TopKLogitsWarper, TopPLogitsWarper
 
 import mutjax
 from mutjax import MutjaxError
-from mutjax.inference import drafting, prefilling
+from mutjax.inference import drafting, prefilling, shapes
 from mutjax.inference.decoding import Programs
 from mutjax.inference.replies import Options, Reply
 from mutjax.inference.sampling import Sampling, sample, truncate
-from mutjax.model.products import largest, likeliest
+from mutjax.model.softmax import largest, likeliest
 from mutjax.weights.tokenizer import Tokenizer
 
 PROMPTS = ["a", "Hello there", "A longer prompt, which the others are padded to."]
@@ -104,6 +104,35 @@ def test_rows_that_are_refilled_or_outgrow_the_cache_equal_rows_alone(lm, temper
     together = lm.generate(prompts, batch_size=2, **options)
     assert len({len(out.tokens) for out in together}) > 2
     assert together == [lm.generate(prompt, **options) for prompt in prompts]
+
+
+@pytest.fixture
+def eager_to_compile(monkeypatch):
+    """A tiny model saves too little work to be given a new shape."""
+    monkeypatch.setattr(shapes, "tuning", lambda tuning=shapes.tuning: tuning()._replace(worth_a_shape=0))
+
+
+def spy(monkeypatch, method):
+    calls, original = [], getattr(Programs, method)
+    monkeypatch.setattr(Programs, method, lambda *given: calls.append(given[1:]) or original(*given))
+    return calls
+
+
+def test_rows_that_change_batch_equal_rows_alone(lm, monkeypatch, eager_to_compile):
+    prompts = [f"A shared opening. {size} {'ab' * size}" for size in (10, 40, 13, 12, 11)]
+    options = {"max_new_tokens": 150, "temperature": 1, "seed": 0, "stop": list("q7az")}
+    alone, moves = [lm.generate(prompt, **options) for prompt in prompts], spy(monkeypatch, "only_rows")
+    assert lm.generate(prompts, batch_size=4, **options) == alone
+    moves = [(len(cache.filled), len(rows), cache.capacity) for cache, rows in moves]
+    assert moves[:2] == [(1, 4, 128), (4, 1, 128)]  # the opening is read once, and the long prompt alone
+    assert moves[2][0] == 4 and moves[-1][1] == 1  # the batch shrinks as its rows finish
+
+
+def test_one_long_prompt_does_not_lengthen_the_other_rows(lm, monkeypatch):
+    prompts, caches = ["x" * 480, *PROMPTS], spy(monkeypatch, "empty_cache")
+    together = lm.generate(prompts, max_new_tokens=3)
+    assert caches == [(4, 64), (1, 512)]
+    assert together == [lm.generate(prompt, max_new_tokens=3) for prompt in prompts]
 
 
 def test_a_long_reply_moves_to_a_larger_cache(lm):

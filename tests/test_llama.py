@@ -13,6 +13,7 @@ from transformers.models.llama.modeling_llama import LlamaRotaryEmbedding
 
 from mutjax import MutjaxError
 from mutjax.model import Cache, Llama, LlamaConfig, rope
+from mutjax.model.products import inner
 from mutjax.weights.huggingface import model_folder
 
 TOKENS = np.random.default_rng(0).integers(0, 256, (2, 24))
@@ -176,3 +177,13 @@ def test_stored_rotary_frequencies_are_ignored(copied):
 def test_a_path_that_is_no_folder_is_named(tmp_path):
     with pytest.raises(MutjaxError, match="neither a folder nor a model"):
         model_folder(tmp_path / "misspelt")
+
+
+@pytest.mark.parametrize("rows", [1, 3, 20, 100])
+def test_every_way_to_multiply_by_narrow_weights_is_float32(rows):
+    rng = np.random.default_rng(0)
+    x, weight = (
+        rng.standard_normal((rows, 512), np.float32),
+        rng.normal(size=(4100, 512)).astype(jnp.bfloat16),
+    )
+    assert relative_error(jax.jit(inner)(x, weight), x @ weight.astype(np.float64).T) < 1e-5

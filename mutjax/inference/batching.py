@@ -18,20 +18,36 @@ from mutjax.weights.tokenizer import Tokenizer
 
 _STEPS_BETWEEN_STOP_CHECKS = 4
 
+Job = tuple[Reply, np.ndarray]  # with its random key
+
 
 def run_replies(
     programs: Programs, tokenizer: Tokenizer, replies: Sequence[Reply], options: Options, streaming: bool
 ) -> Iterator[None]:
     """Generate until every reply is finished, yielding whenever they have grown."""
     jobs = [job for job in zip(replies, _random_keys(replies, options.seed), strict=True) if job[0].room]
-    if not jobs:
-        return
-    batch = _Batch(programs, tokenizer, sorted(jobs, key=lambda job: job[0].length), options)
     steps = 1 if streaming or options.tool else _STEPS_BETWEEN_STOP_CHECKS if options.stop else MAX_STEPS
-    while batch.live or batch.waiting:
-        batch.refill()
-        batch.advance(steps)
-        yield
+    for wave in _waves(jobs, options.batch_size, programs.slots_worth_a_pass):
+        batch = _Batch(programs, tokenizer, wave, options)
+        while batch.live or batch.waiting:
+            batch.refill()
+            batch.shrink()
+            batch.advance(steps)
+            yield
+        del batch  # frees its cache before the next is made
+
+
+def _waves(jobs: list[Job], rows: int, spare_slots: float) -> Iterator[list[Job]]:
+    """Shortest first. Rows are all as long as the longest, so a far longer prompt starts a new batch."""
+    wave = list[Job]()
+    for job in sorted(jobs, key=lambda job: job[0].length):
+        needs = [shapes.slots(reply.length, reply.room) for reply, _ in [*wave[-rows:], job][-rows:]]
+        if len(needs) * needs[-1] - sum(needs) > max(sum(needs), spare_slots):
+            yield wave
+            wave = []
+        wave.append(job)
+    if wave:
+        yield wave
 
 
 def _random_keys(replies: Sequence[Reply], seed: int | None) -> Iterator[np.ndarray]:
@@ -43,11 +59,9 @@ def _random_keys(replies: Sequence[Reply], seed: int | None) -> Iterator[np.ndar
 
 
 class _Batch:
-    def __init__(
-        self, programs: Programs, tokenizer: Tokenizer, jobs: list[tuple[Reply, np.ndarray]], options: Options
-    ) -> None:
-        self.size, self.tokenizer = min(shapes.bucket(len(jobs), 1), options.batch_size), tokenizer
-        self.programs = programs = programs.for_rows(self.size)
+    def __init__(self, programs: Programs, tokenizer: Tokenizer, jobs: list[Job], options: Options) -> None:
+        self.programs, self.tokenizer = programs, tokenizer
+        self.size = min(shapes.bucket(len(jobs), 1), options.batch_size)
         vocabulary = programs.model.config.vocab_size
         top_k = int(min(options.top_k or vocabulary, vocabulary))
         self.sampling = Sampling(float(options.temperature), top_k, float(options.top_p))
@@ -56,32 +70,37 @@ class _Batch:
 
         self.waiting, self.live = deque(jobs), dict[int, Reply]()  # by row
         self.keys = np.zeros((self.size, 2), np.uint32)
-        self.cache = programs.empty_cache(
-            self.size, self._capacity([reply for reply, _ in jobs[: self.size]])
-        )
-        prompts, group = (
-            [reply.prompt[:-1] for reply, _ in jobs],
-            min(self.size, shapes.tuning().prompts_at_once),
-        )
+        first = [reply for reply, _ in jobs[: self.size]]
+        self.cache = programs.empty_cache(self.size, self._capacity(first))
+        prompts = [reply.prompt[:-1] for reply, _ in jobs]
+        group = min(self.size, shapes.tuning().prompts_at_once)
         self.prefilled = prefilling.read_in_groups(programs, prompts, group)
-        if len(jobs) <= group == self.size:  # one group is the whole job, so it can be read in place
+        if len(jobs) <= group == self.size and prefilling.read_well_together(programs, prompts, group):
+            # One group is the whole job, so it can be read in place.
             self.cache = prefilling.read(programs, self.cache, prompts, drafting=self.drafts)
             for row in range(len(jobs)):
                 self.live[row], self.keys[row] = self.waiting.popleft()
 
     def _capacity(self, replies: Sequence[Reply]) -> int:
-        return max(shapes.capacity(self.size, reply.length, reply.room) for reply in replies)
+        return max(shapes.capacity(self.size, shapes.slots(reply.length, reply.room)) for reply in replies)
 
     def refill(self) -> None:
         for row in [row for row in range(self.size) if row not in self.live][: len(self.waiting)]:
             self.live[row], self.keys[row] = self.waiting.popleft()
             source, source_row = next(self.prefilled)
-            cache = self.programs.grown(self.cache, max(source.capacity, self._capacity([self.live[row]])))
-            self.cache = Cache.with_row(cache, row, source, source_row, self.programs.model.mesh)
+            self._make_room()
+            self.cache = Cache.with_row(self.cache, row, source, source_row, self.programs.model.mesh)
+
+    def shrink(self) -> None:
+        """Drop finished rows, once that halves the batch."""
+        size, room = shapes.bucket(len(self.live), 1), max(reply.room for reply in self.live.values())
+        if 2 * size <= self.size and self.programs.worth_a_shape((self.size - size) * shapes.slots(0, room)):
+            rows = np.resize(list(self.live), size).tolist()
+            self.cache, self.keys = self.programs.only_rows(self.cache, rows), self.keys[rows]
+            self.size, self.live = size, dict(enumerate(self.live.values()))
 
     def advance(self, steps: int) -> None:
-        if not self._free_slots():
-            self.cache = self.programs.grown(self.cache, self._capacity(list(self.live.values())))
+        self._make_room()
         # Taken afresh from the replies, since a stop string or a tool may have overruled the device.
         tokens, remaining = np.zeros((2, self.size), np.int32)
         for row, reply in self.live.items():
@@ -100,6 +119,10 @@ class _Batch:
         if self.drafts:
             self._follow_draft(made)
         self.live = {row: reply for row, reply in self.live.items() if reply.room}
+
+    def _make_room(self) -> None:
+        if self._free_slots() <= 0:
+            self.cache = self.programs.grown(self.cache, self._capacity(list(self.live.values())))
 
     def _free_slots(self) -> int:
         return self.cache.capacity - max(reply.length - 1 for reply in self.live.values())

@@ -9,10 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
+from mutjax.inference import shapes
 from mutjax.inference.sampling import Sampling, sample
 from mutjax.model import Cache, Llama
-from mutjax.model.products import CPU_OPTIONS, FUSED_ROWS, likeliest
+from mutjax.model.products import tuned_jit
 from mutjax.model.sharding import replicate
+from mutjax.model.softmax import likeliest
 from mutjax.mutation import Aux, Mutation
 from mutjax.mutation.calculator.keys import Key
 from mutjax.mutation.calculator.machine import Readout
@@ -108,8 +110,8 @@ def decode(
             goes_on &= ~(readout.stating & (ahead >= until.result_ahead)).any()
         return goes_on, index + 1, cache, rows, jax.tree.map(lambda a, one: a.at[index].set(one), steps, made)
 
-    shapes = jax.eval_shape(step, model, cache, rows)[2]
-    blank = jax.tree.map(lambda leaf: jnp.zeros((MAX_STEPS, *leaf.shape), leaf.dtype), shapes)
+    one_step = jax.eval_shape(step, model, cache, rows)[2]
+    blank = jax.tree.map(lambda leaf: jnp.zeros((MAX_STEPS, *leaf.shape), leaf.dtype), one_step)
     *_, cache, rows, steps = jax.lax.while_loop(lambda loop: loop[0], record, (True, 0, cache, rows, blank))
     return cache, replicate(model.mesh, rows), replicate(model.mesh, steps)
 
@@ -121,30 +123,38 @@ class Programs:
         self.model, self.mutation = model, mutation
         # Walking the modules takes milliseconds, too long to repeat for each streamed token.
         weights, layout = jax.tree.flatten((model, mutation))
+        self._size = sum(weight.size for weight in weights)
+        self._bytes = sum(weight.nbytes for weight in weights)
         self.prefill, self.decode = (
-            functools.partial(_compiled(program, layout), weights) for program in (prefill, decode)
+            functools.partial(_compiled(program, layout, model.dtype == jnp.float32), weights)
+            for program in (prefill, decode)
         )
 
-    def for_rows(self, rows: int) -> "Programs":
-        """Matrix kernels can't widen weights as they read them, so for many rows it is done once, here."""
-        dtype = self.model.dtype
-        if dtype != jnp.float32 or rows <= FUSED_ROWS[dtype.name]:
-            return self
-        return Programs(jax.tree.map(lambda weight: weight.astype(dtype), self.model), self.mutation)
+    @property
+    def slots_worth_a_pass(self) -> float:
+        """Reading so many slots of the cache takes as long as reading the weights."""
+        config = self.model.config
+        slot = 2 * config.num_hidden_layers * config.num_key_value_heads * config.head_dim
+        return self._bytes / (slot * self.model.dtype.itemsize)
+
+    def worth_a_shape(self, tokens_saved: float) -> bool:
+        return tokens_saved * self._size >= shapes.tuning().worth_a_shape
 
     def empty_cache(self, rows: int, capacity: int) -> Cache:
         model = self.model
         return Cache.empty(model.config, rows, capacity, model.dtype, self.mutation, model.mesh)
 
     def grown(self, cache: Cache, capacity: int) -> Cache:
-        return cache if capacity <= cache.capacity else Cache.grow(cache, capacity, self.model.mesh)
+        return Cache.grow(cache, capacity, self.model.mesh)
+
+    def only_rows(self, cache: Cache, rows: list[int]) -> Cache:
+        return Cache.take(cache, np.array(rows, np.int32), self.model.mesh)
 
 
 @functools.cache
-def _compiled(program: Callable[..., Any], layout: Any) -> Callable[..., Any]:
+def _compiled(program: Callable[..., Any], layout: Any, widens: bool) -> Callable[..., Any]:
     def on_leaves(weights: list[Array], cache: Cache, *arguments: Any) -> Any:
         return program(*layout.unflatten(weights), cache, *arguments)
 
     on_leaves.__name__ = program.__name__  # for profiles
-    options = CPU_OPTIONS if jax.default_backend() == "cpu" else None
-    return jax.jit(on_leaves, donate_argnames="cache", compiler_options=options)
+    return tuned_jit(on_leaves, widens=widens, donate_argnames="cache")

@@ -1,6 +1,7 @@
 """Reads prompts into a cache, all but the last token of each: that one starts the decoding."""
 
 import itertools
+from collections import deque
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -34,11 +35,23 @@ def read_in_groups(
     """
     ends = zip(min(prompts), max(prompts), strict=False)  # what the first and last share, all do
     shared = [token for token, _ in itertools.takewhile(lambda pair: pair[0] == pair[1], ends)]
-    cache = programs.empty_cache(rows, shapes.capacity(rows, max(map(len, prompts[:rows]))))
-    cache = read(programs, cache, [shared] * rows)
-    opening = cache.mark()
-    for start in range(0, len(prompts), rows):
-        group = prompts[start : start + rows]
-        cache = programs.grown(cache.rewind(opening), shapes.capacity(rows, max(map(len, group))))
-        cache = read(programs, cache, [prompt[len(shared) :] for prompt in group])
+    size = rows if read_well_together(programs, [shared], rows) else 1
+    cache = programs.empty_cache(size, shapes.capacity(rows, max(map(len, prompts))))
+    cache = read(programs, cache, [shared] * size)
+    opening, waiting = cache.mark(), deque(prompt[len(shared) :] for prompt in prompts)
+    while waiting:
+        size = rows if read_well_together(programs, list(itertools.islice(waiting, rows)), rows) else 1
+        cache = cache.rewind(opening)
+        if size != len(cache.filled):
+            cache = programs.only_rows(cache, [0] * size)
+            opening = cache.mark()
+        group = [waiting.popleft() for _ in range(min(size, len(waiting)))]
+        cache = read(programs, cache, group)
         yield from ((cache, row) for row in range(len(group)))
+
+
+def read_well_together(programs: Programs, texts: Sequence[Sequence[int]], rows: int) -> bool:
+    """Not if over a third of the work would be padding, and enough of it to repay a shape for one row."""
+    tokens = sum(map(len, texts))
+    padding = rows * max(map(len, texts)) - tokens
+    return padding <= tokens / 2 or not programs.worth_a_shape(padding)

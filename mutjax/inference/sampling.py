@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from mutjax.model.products import largest, likeliest
+from mutjax.model.softmax import largest, likeliest
 
 
 class Sampling(NamedTuple):

@@ -1,19 +1,24 @@
 """Grouped-query attention within segments."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 from flax import nnx, struct
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int, Shaped
 
 from mutjax.model import rope
 from mutjax.model.cache import Cache, LayerCache
 from mutjax.model.config import LlamaConfig
-from mutjax.model.kernels import TILE, Kernel, fused_attention
+from mutjax.model.kernels import Kernel, fused_attention
 from mutjax.model.layers import Linear, WeightSource
-from mutjax.model.products import inner, largest
 from mutjax.model.sharding import AnyMesh, constrain
+from mutjax.model.softmax import Attended, Queries, attend
+from mutjax.model.tiles import TILE
 
 Heads = Float[Array, "batch time heads dim"]
+
+_BLOCK = 256  # slots of the cache
 
 
 @struct.dataclass
@@ -45,37 +50,39 @@ class Context:
         return cls(segments, positions, rope.rotation(config, positions), mesh, kernel)
 
 
-def reference_attention(
-    queries: Heads,
-    keys: Float[Array, "batch kv_heads keys dim"],
-    values: Float[Array, "batch kv_heads dim keys"],
-    visible: Bool[Array, "batch time keys"],
-) -> Heads:
-    (batch, time, _, dim), (_, kv_heads, count, _) = queries.shape, keys.shape
-    # The heads that share keys become rows of one plain batched product, which XLA's CPU kernels need.
-    rows = queries.reshape(batch, time, kv_heads, -1, dim).swapaxes(1, 2).reshape(batch, kv_heads, -1, dim)
-    scores = inner(rows, keys).reshape(batch, kv_heads, time, -1, count)
-    scores = jnp.where(visible[:, None, :, None], scores * dim**-0.5, -jnp.inf)
-    weights = jnp.exp(scores - largest(scores)).astype(queries.dtype).reshape(batch, kv_heads, -1, count)
-    # The softmax's division is left to the end, where there is less to divide.
-    attended = inner(weights, values) / weights.sum(axis=-1, keepdims=True, dtype=jnp.float32)
-    attended = attended.astype(queries.dtype).reshape(batch, kv_heads, time, -1, dim)
-    return attended.swapaxes(1, 2).reshape(queries.shape)
-
-
 def attend_within_segments(queries: Heads, keys: Heads, values: Heads, context: Context) -> Heads:
     segments, (keys, values) = context.segments, (keys.swapaxes(1, 2), values.swapaxes(1, 2))
     if context.kernel != "reference":
         inputs = (queries.swapaxes(1, 2), keys, values, segments)
         return fused_attention(context.kernel, context.mesh, *inputs).swapaxes(1, 2)
-    return reference_attention(queries, keys, values.mT, jnp.tril(segments[:, :, None] == segments[:, None]))
+    visible = jnp.tril(segments[:, :, None] == segments[:, None])
+    return _ungrouped(attend(_grouped(queries, keys), keys, values.mT, visible), queries)
 
 
 def _attend_to_cache(queries: Heads, cache: LayerCache, context: Context) -> Heads:
-    keys, values = (part.view(queries.dtype) for part in cache)
-    return reference_attention(
-        queries, keys, values, jnp.arange(keys.shape[2]) <= context.positions[..., None]
+    """A block of slots at a time, as far as any row has filled them."""
+    grouped, capacity = _grouped(queries, cache.keys), cache.keys.shape[2]
+
+    def over(start: Array | int, size: int) -> Attended:
+        keys = jax.lax.dynamic_slice_in_dim(cache.keys, start, size, 2).view(queries.dtype)
+        values = jax.lax.dynamic_slice_in_dim(cache.values, start, size, 3).view(queries.dtype)
+        return attend(grouped, keys, values, start + jnp.arange(size) <= context.positions[..., None])
+
+    if queries.shape[1] == 1 or capacity <= _BLOCK:  # for one token, the loop costs what it saves
+        return _ungrouped(over(0, capacity), queries)
+    size, last = math.gcd(capacity, _BLOCK), jnp.where(context.segments > 0, context.positions, 0).max()
+    attended = jax.lax.fori_loop(
+        0, last // size + 1, lambda at, seen: seen.joined(over(at * size, size)), Attended.nothing(grouped)
     )
+    return _ungrouped(attended, queries)
+
+
+def _grouped(queries: Heads, keys: Shaped[Array, "batch kv_heads keys dim"]) -> Queries:
+    return queries.reshape(*queries.shape[:2], keys.shape[1], -1, keys.shape[3]).swapaxes(1, 2)
+
+
+def _ungrouped(attended: Attended, queries: Heads) -> Heads:
+    return attended.output.astype(queries.dtype).swapaxes(1, 2).reshape(queries.shape)
 
 
 class Attention(nnx.Module):

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int, Shaped
 
@@ -78,13 +79,17 @@ class Cache(NamedTuple):
 
     @partial(jax.jit, static_argnames="mesh", donate_argnames="self")
     def with_row(self, row: int, source: "Cache", source_row: int, mesh: AnyMesh | None) -> "Cache":
-        """Take over a row of a cache whose capacity is no larger."""
+        """Take over a row of another cache, as far as both have slots."""
 
         def copy(ours: Array, theirs: Array) -> Array:
-            part = jax.lax.dynamic_slice_in_dim(theirs, source_row, 1)
+            part = jax.lax.dynamic_slice_in_dim(theirs, source_row, 1)[tuple(map(slice, ours.shape))]
             return jax.lax.dynamic_update_slice_in_dim(ours, part, row, 0)
 
         return jax.tree.map(copy, self, source).on(mesh)
+
+    @partial(jax.jit, static_argnames="mesh")
+    def take(self, rows: Int[Array | np.ndarray, "rows"], mesh: AnyMesh | None) -> "Cache":
+        return jax.tree.map(lambda part: part[rows], self).on(mesh)
 
     def mark(self) -> "Cache":
         """Where the rows stand, to `rewind` to."""

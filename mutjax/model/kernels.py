@@ -1,4 +1,4 @@
-"""Fused attention for whole sequences. Each kernel equals `reference_attention` and never stores scores."""
+"""Fused attention for whole sequences. Each kernel equals the reference and never stores scores."""
 
 import math
 from functools import partial
@@ -8,20 +8,20 @@ import jax
 import jax.numpy as jnp
 from jax.sharding import PartitionSpec
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Int
 
 from mutjax.model.sharding import AnyMesh, rows_spec
+from mutjax.model.tiles import Heads, tiled_attention
 
-Kernel = Literal["reference", "cudnn", "splash"]
-Heads = Float[Array, "batch heads time dim"]
+Kernel = Literal["reference", "tiled", "cudnn", "splash"]
 Segments = Int[Array, "batch time"]
-
-TILE = 128  # other lengths take the reference
 
 
 def fastest_kernel(dtype: DTypeLike, head_dim: int) -> Kernel:
-    """Both fused kernels round to bfloat16, so float32 always takes the reference."""
+    """The accelerators' kernels round to bfloat16, so there float32 takes the reference."""
     device = jax.local_devices()[0]
+    if device.platform == "cpu":
+        return "tiled"
     if jnp.dtype(dtype) != jnp.bfloat16 or head_dim not in (64, 128):
         return "reference"
     if "cuda" in device.client.platform_version and float(device.compute_capability) >= 8:
@@ -32,7 +32,7 @@ def fastest_kernel(dtype: DTypeLike, head_dim: int) -> Kernel:
 def fused_attention(
     kernel: Kernel, mesh: AnyMesh | None, queries: Heads, keys: Heads, values: Heads, segments: Segments
 ) -> Heads:
-    attend = cudnn_attention if kernel == "cudnn" else splash_attention
+    attend = {"tiled": tiled_attention, "cudnn": cudnn_attention, "splash": splash_attention}[kernel]
     if mesh is None:
         return attend(queries, keys, values, segments)
     # The compiler can't partition a kernel, so each device calls it on its own rows and heads.

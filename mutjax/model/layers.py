@@ -11,7 +11,7 @@ from flax import nnx
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from mutjax.model.products import project
+from mutjax.model.products import inner
 
 
 class WeightSpec(NamedTuple):
@@ -61,9 +61,9 @@ class Linear(nnx.Module):
         self, x: Float[Array, "... inputs"], dtype: DTypeLike | None = None
     ) -> Float[Array, "... outputs"]:
         rows = x.reshape(-1, x.shape[-1])
-        y = project(rows, self.weight[...])
+        y = inner(rows, self.weight[...])
         if self.adapter is not None:
-            y += project(project(rows, self.adapter.down).astype(x.dtype), self.adapter.up)
+            y += inner(inner(rows, self.adapter.down).astype(x.dtype), self.adapter.up)
         return y.reshape(*x.shape[:-1], -1).astype(dtype or x.dtype)
 
 

@@ -113,7 +113,11 @@ class Llama(nnx.Module):
         return Output(x, cache, tuple(aux), tuple(activations))
 
     def logits(self, hidden: Float[Array, "... embed"]) -> Float[Array, "... vocab"]:
-        return (self.head or self.embedding)(self.norm(hidden), jnp.float32)
+        return self.unembedding(self.norm(hidden), jnp.float32)
+
+    @property
+    def unembedding(self) -> Linear:
+        return self.head or self.embedding
 
     def weights(self) -> dict[str, Array]:
         """The base weights under their Hugging Face names."""

@@ -1,31 +1,54 @@
-"""Matrix products: computed in the left operand's dtype, and summed in float32."""
+"""Matrix products: computed in the left operand's dtype, and summed in float32.
+
+An accelerator gets `_matrix` and nothing else. The rest steers XLA's CPU compiler to its fast code.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.lax import optimization_barrier, platform_dependent
 from jaxtyping import Array, Float
 
 _HARMFUL_PASSES = (
     "tree_reduction_rewriter",  # stores the terms of a sum before adding them
     "while-loop-invariant-code-motion",  # widens the weights ahead of the decoding loop
-    "cse_barrier_expander",  # drops the barrier in `_fused`
+    "cse_barrier_expander",  # drops barriers: those here, and those that make rematerialisation save memory
     "small-while-loop-hoisting",  # may put the whole decoding loop on one thread
 )
-# For the programs that generate. Without these, `_fused` gives the same values up to 40 times more slowly.
-CPU_OPTIONS = {
+# Without these, a program gives the same values up to 40 times more slowly.
+_CPU_OPTIONS = {
     "xla_disable_hlo_passes": ",".join(_HARMFUL_PASSES),
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",  # and not for sums
-    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",  # widens a weight just before its use
+    "xla_cpu_prefer_vector_width": 512,
 }
-FUSED_ROWS = {"float32": 8, "bfloat16": 4}  # beyond these, the CPU's matrix kernels win
+_IN_ORDER = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+_FUSED_ROWS = 8  # beyond these, the CPU's matrix kernels win
+_STREAMED_ROWS = 64  # beyond these, repacking a weight is a small part of the work
+_WIDENED_AT_ONCE = 2**20  # weights, so that they stay in the CPU's cache
 
 
+def tuned_jit(function: Callable[..., Any], *, widens: bool = False, **options: Any) -> Any:
+    """`jax.jit` for a whole program, which no other `jit` may then enclose.
+
+    One that `widens` its weights gives up some concurrency, to widen each just before its use.
+    """
+    for_cpu = _CPU_OPTIONS | (_IN_ORDER if widens else {})
+    return jax.jit(function, compiler_options=for_cpu if jax.default_backend() == "cpu" else None, **options)
+
+
+@jax.custom_vjp
 def inner(
     a: Float[Array, "... rows n"], b: Float[Array, "... columns n"]
 ) -> Float[Array, "... rows columns"]:
     """Each row of `a` with each row of `b`."""
-    if a.shape[-2] > FUSED_ROWS[a.dtype.name]:
-        return _matrix(a, b)
-    return jax.lax.platform_dependent(a, b, cpu=_fused, default=_matrix)
+    if a.shape[-2] <= _FUSED_ROWS:
+        return platform_dependent(a, b, cpu=_fused, default=_matrix)
+    if a.ndim == 2 and a.dtype == jnp.float32 and len(a) <= _STREAMED_ROWS:
+        return platform_dependent(a, b, cpu=_streamed, default=_matrix)
+    return _matrix(a, b)
 
 
 def _matrix(a: Array, b: Array, subscripts: str = "...rn,...cn->...rc") -> Array:
@@ -37,45 +60,54 @@ def _matrix(a: Array, b: Array, subscripts: str = "...rn,...cn->...rc") -> Array
 
 def _fused(a: Array, b: Array) -> Array:
     """One loop that widens `b` as it reads it, and so runs at the speed of memory."""
-    wide_a = jax.lax.optimization_barrier(a.astype(jnp.float32))  # or it is computed anew for each column
+    wide_a = optimization_barrier(a.astype(jnp.float32))  # or it is computed anew for each column
     wide_b = b.astype(a.dtype).astype(jnp.float32)
-    return (wide_a[..., :, None, :] * wide_b[..., None, :, :]).sum(axis=-1)
+    by_column = (wide_b[..., :, None, :] * wide_a[..., None, :, :]).sum(axis=-1)
+    return (optimization_barrier(by_column) if a.shape[-2] > 1 else by_column).mT  # `b` is read only once
 
 
-def ordered_bits(x: Float[Array, "..."]) -> Array:
-    """Integers that sort as the float32 values do. XLA's CPU code finds their maximum ten times faster."""
-    return _flip_negatives(jax.lax.stop_gradient(x).view(jnp.int32))
+def _streamed(x: Array, weight: Array) -> Array:
+    """The kernels repack their right operand at every call, so the weight goes on the left."""
+
+    def times_x(block: Array) -> Array:
+        return _matrix(block.astype(x.dtype), x)
+
+    blocks = math.gcd(len(weight), 1 << (weight.size // _WIDENED_AT_ONCE).bit_length())
+    if weight.dtype == x.dtype or blocks == 1:
+        transposed = times_x(weight)
+    else:
+        transposed = jax.lax.map(times_x, weight.reshape(blocks, -1, x.shape[1])).reshape(-1, len(x))
+    return optimization_barrier(transposed).T  # or XLA swaps the operands back
 
 
-def largest(x: Float[Array, "... n"]) -> Float[Array, "... 1"]:
-    return _flip_negatives(ordered_bits(x).max(axis=-1, keepdims=True)).view(jnp.float32)
-
-
-def likeliest(logits: Float[Array, "... n"]) -> Array:
-    """As `argmax`."""
-    bits, count = ordered_bits(logits), logits.shape[-1]
-    return jnp.where(bits == bits.max(axis=-1, keepdims=True), jnp.arange(count, dtype=jnp.int32), count).min(
-        axis=-1
-    )
-
-
-def _flip_negatives(bits: Array) -> Array:
-    return bits ^ ((bits >> 31) & 0x7FFFFFFF)
-
-
-@jax.custom_vjp
-def project(x: Float[Array, "rows inputs"], weight: Float[Array, "outputs inputs"]) -> Array:
-    return inner(x, weight)
-
-
-def _project_backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
+def _backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
     """Left to JAX, the float32 gradient would make both products float32, at half the speed or less."""
-    x, weight = saved
-    gradient = gradient.astype(x.dtype)
-    return (
-        _matrix(gradient, weight, "ro,oi->ri").astype(x.dtype),
-        _matrix(gradient.T, x, "or,ri->oi").astype(weight.dtype),
-    )
+    a, b = saved
+    gradient = gradient.astype(a.dtype)
+    of_a, of_b = platform_dependent(gradient, a, b, cpu=_gradients_on_cpu, default=_gradients)
+    return of_a.astype(a.dtype), of_b.astype(b.dtype)
 
 
-project.defvjp(lambda x, weight: (project(x, weight), (x, weight)), _project_backward)
+def _gradients(gradient: Array, a: Array, b: Array) -> tuple[Array, Array]:
+    return _times(gradient, b), _times(gradient.mT, a)
+
+
+def _gradients_on_cpu(gradient: Array, a: Array, b: Array) -> tuple[Array, Array]:
+    """The kernels can't read a transposed left operand, so the smaller side is transposed."""
+    if a.size + b.size < gradient.size:
+        of_b = _transposed(_times(_transposed(a), gradient))
+    else:
+        of_b = _times(_transposed(gradient), a)
+    return optimization_barrier(_times(gradient, b)), optimization_barrier(of_b)
+
+
+def _transposed(x: Array) -> Array:
+    """In memory. Left to XLA, it would become a layout, or a part of the product."""
+    return optimization_barrier(optimization_barrier(x).mT.ravel()).reshape(x.mT.shape)
+
+
+def _times(a: Array, b: Array) -> Array:
+    return _matrix(a, b, "...rn,...nc->...rc")
+
+
+inner.defvjp(lambda a, b: (inner(a, b), (a, b)), _backward)

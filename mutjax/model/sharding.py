@@ -59,9 +59,15 @@ def weight_sharding(mesh: AnyMesh | None, axes: Sequence[str] = ()) -> NamedShar
     return None if mesh is None else NamedSharding(mesh, PartitionSpec(*spec))
 
 
+def row_shards(mesh: AnyMesh | None, rows: int) -> int:
+    """Into how many parts the rows are split. Rows that don't divide, such as one prompt, are replicated."""
+    shards = mesh.shape["data"] * mesh.shape["fsdp"] if mesh else 1
+    return 1 if rows % shards else shards
+
+
 def rows_spec(mesh: AnyMesh, rows: int, *rest: str | None) -> PartitionSpec:
-    """For an array that leads with the batch. Rows that don't divide, such as one prompt, are replicated."""
-    return PartitionSpec(None if rows % (mesh.shape["data"] * mesh.shape["fsdp"]) else BATCH_AXES, *rest)
+    """For an array that leads with the batch."""
+    return PartitionSpec(BATCH_AXES if row_shards(mesh, rows) > 1 else None, *rest)
 
 
 def constrain(mesh: AnyMesh | None, x: Array, *rest: str | None) -> Array:

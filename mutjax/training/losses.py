@@ -1,14 +1,18 @@
 """Losses as sums over tokens. Dividing is left to the step, which knows the count for the whole batch."""
 
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 from jaxtyping import Array, Float, Int
 
 from mutjax.data.packing import Batch
 from mutjax.model import Llama
-from mutjax.model.sharding import constrain
+from mutjax.model.layers import Linear
+from mutjax.model.sharding import AnyMesh, constrain, row_shards
+from mutjax.model.softmax import largest
 from mutjax.training.learner import Learner, Weights
 
 
@@ -41,22 +45,58 @@ def language_loss(
     counts: Int[Array, "batch time"],
     chunk: int,
 ) -> Array:
-    """Logits are the largest activation, so both passes make only `chunk` positions of them at a time."""
-    chunk = min(chunk, labels.shape[1])
+    """Logits are the largest activation, so they are made for targets only, `chunk` for each row at once."""
+    shards = row_shards(llama.mesh, len(labels))
+    size = min(chunk, labels.shape[1]) * len(labels) // shards
+    order = jnp.argsort(counts.reshape(shards, -1) == 0)  # on each device, its targets first
 
     def in_chunks(x: Array) -> Array:
-        x = jnp.pad(x, [(0, 0), (0, -x.shape[1] % chunk)] + [(0, 0)] * (x.ndim - 2))
-        return x.reshape(len(x), -1, chunk, *x.shape[2:]).swapaxes(0, 1)
+        x = constrain(llama.mesh, x.reshape(shards, -1, *x.shape[2:]))
+        x = jax.vmap(lambda part, at: part.at[at].get(unique_indices=True))(x, order)
+        x = jnp.pad(x, [(0, 0), (0, -x.shape[1] % size)] + [(0, 0)] * (x.ndim - 2))
+        return x.reshape(shards, -1, size, *x.shape[2:]).swapaxes(0, 1)
 
-    @jax.checkpoint
-    def of_chunk(parts: tuple[Array, ...]) -> Array:
-        hidden, labels, counts = parts
-        return cross_entropy(constrain(llama.mesh, llama.logits(hidden), None, "tensor"), labels, counts)
+    chunks = map(in_chunks, (llama.norm(hidden), labels, counts))
+    return _summed_over_chunks(llama.mesh, llama.unembedding, *chunks)
 
-    return jax.lax.map(of_chunk, tuple(map(in_chunks, (hidden, labels, counts)))).sum()
+
+def _chunk_loss(mesh: AnyMesh | None, head: Linear, normed: Array, labels: Array, counts: Array) -> Array:
+    return cross_entropy(constrain(mesh, head(normed, jnp.float32), None, "tensor"), labels, counts)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _summed_over_chunks(
+    mesh: AnyMesh | None, head: Linear, normed: Array, labels: Array, counts: Array
+) -> Array:
+    def add(at: Array, total: Array) -> Array:
+        return total + _chunk_loss(mesh, head, normed[at], labels[at], counts[at])
+
+    return jax.lax.fori_loop(0, counts.any(axis=(1, 2)).sum(), add, jnp.float32(0))
+
+
+def _sum_and_gradients(
+    mesh: AnyMesh | None, head: Linear, normed: Array, labels: Array, counts: Array
+) -> tuple[Array, tuple[Linear, Array]]:
+    """Each chunk is differentiated while its logits exist, so none is made twice."""
+
+    def add(at: Array, sums: tuple[Array, Any]) -> tuple[Array, Any]:
+        total, (of_head, of_normed) = sums
+        loss, terms = jax.value_and_grad(_chunk_loss, (1, 2))(mesh, head, normed[at], labels[at], counts[at])
+        return total + loss, (optax.tree.add(of_head, terms[0]), of_normed.at[at].set(terms[1]))
+
+    start = jnp.float32(0), optax.tree.zeros_like((head, normed))
+    return jax.lax.fori_loop(0, counts.any(axis=(1, 2)).sum(), add, start)
+
+
+def _scaled(_: AnyMesh | None, gradients: tuple[Linear, Array], factor: Array) -> tuple[Any, ...]:
+    return *jax.tree.map(lambda part: (factor * part).astype(part.dtype), gradients), None, None
+
+
+_summed_over_chunks.defvjp(_sum_and_gradients, _scaled)
 
 
 def cross_entropy(logits: Float[Array, "... classes"], labels: Array, counts: Array) -> Array:
     # Picking the label by a comparison keeps a sharded vocabulary sharded, where indexing would gather it.
+    logits -= largest(logits)
     chosen = jnp.where(jnp.arange(logits.shape[-1]) == labels[..., None], logits, 0).sum(axis=-1)
-    return jnp.where(counts > 0, jax.nn.logsumexp(logits, axis=-1) - chosen, 0).sum()
+    return jnp.where(counts > 0, jnp.log(jnp.exp(logits).sum(axis=-1)) - chosen, 0).sum()

@@ -9,6 +9,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Array
 
 from mutjax.data.packing import Batch
+from mutjax.model.products import tuned_jit
 from mutjax.model.sharding import BATCH_AXES, weight_sharding
 from mutjax.training.config import RunConfig
 from mutjax.training.learner import Learner, Weights
@@ -16,8 +17,6 @@ from mutjax.training.losses import Losses, summed_losses
 from mutjax.weights.runs import MUTATION
 
 FINAL_LR = 0.1  # of the peak
-# Otherwise XLA's CPU compiler recomputes every layer up front, and rematerialisation saves almost nothing.
-_CPU_OPTIONS = {"xla_disable_hlo_passes": "cse_barrier_expander"}
 
 
 class State(NamedTuple):
@@ -49,13 +48,8 @@ class Stepper:
         by_rows = NamedSharding(learner.mesh, PartitionSpec(None, BATCH_AXES))
         self.abstract_batch = Batch(*[jax.ShapeDtypeStruct(shape, jnp.int32, sharding=by_rows)] * 4)
 
-        self.step = jax.jit(
-            self._step,
-            donate_argnums=0,
-            out_shardings=(self._shardings, replicated),
-            compiler_options=_CPU_OPTIONS if jax.default_backend() == "cpu" else None,
-        )
-        self.evaluate = jax.jit(self._evaluate, out_shardings=replicated)
+        self.step = tuned_jit(self._step, donate_argnums=0, out_shardings=(self._shardings, replicated))
+        self.evaluate = tuned_jit(self._evaluate, out_shardings=replicated)
 
     def start(self, weights: Weights) -> State:
         return State(weights, jax.jit(self.optimizer.init, out_shardings=self._shardings.optimizer)(weights))

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array
 
 from mutjax.mutation.calculator.keys import DIGITS, FUNCTION_WORDS, OPERATOR_WORDS, WORDS, Key
+from mutjax.mutation.calculator.skipping import WAKING_KEYS
 from mutjax.mutation.calculator.tables import tabulate
 
 
@@ -72,6 +73,12 @@ def _table() -> np.ndarray:
         return following, (cue,)
 
     return tabulate(_State(_Phase.OPEN), list(itertools.product(Key, (False, True))), step)
+
+
+def sleeps(state: Array) -> Array:
+    """Whether only a waking key, or a question, can change this state."""
+    after_other_keys = np.delete(_table()[:, ::2, 0], WAKING_KEYS, axis=1)
+    return jnp.asarray((after_other_keys == np.arange(len(_table()))[:, None]).all(axis=1))[state]
 
 
 def follow(state: Array, key: Array, asks: Array) -> tuple[Array, Array]:

@@ -69,6 +69,10 @@ def move(state: State, key: Key, spaced: bool) -> Move:
     return _PHASES.get(state.phase, outside)(state, key, spaced)
 
 
+def is_between_expressions(state: State) -> bool:
+    return state.phase not in _PHASES
+
+
 def _abandon(key: Key, spaced: bool) -> Move:
     """The expression can't go on, and whatever would have continued it must not pass for a new one."""
     trigger = Trigger.CUT_SHORT if key is Key.EQUALS else Trigger.NONE

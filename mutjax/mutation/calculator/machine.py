@@ -8,11 +8,12 @@ from jaxtyping import Array, Bool, Int
 
 from mutjax.mutation.calculator import dialogue, parser
 from mutjax.mutation.calculator.dialogue import Cue
-from mutjax.mutation.calculator.display import Display, Hint, Mode, advance, is_stating, shown
+from mutjax.mutation.calculator.display import DARK, Display, Hint, Mode, advance, is_stating, shown
 from mutjax.mutation.calculator.doubts import noted
 from mutjax.mutation.calculator.evaluate import Result, evaluate
 from mutjax.mutation.calculator.keys import Key, among
 from mutjax.mutation.calculator.parser import Parser
+from mutjax.mutation.calculator.skipping import next_stops
 from mutjax.mutation.calculator.tape import Note, Reason, Trigger
 
 Tree = TypeVar("Tree")
@@ -158,23 +159,52 @@ def _read_out(machine: Machine, reason: Array, group: int) -> Readout:
     return Readout(piece, reason, stating, machine.serial, result.tape, text, display.cursor, display.grouped)
 
 
+def _take_token(
+    machine: Machine, chord: Int[Array, "batch keys"], segment: Int[Array, "batch"], group: int
+) -> tuple[Machine, Readout]:
+    real, fresh = segment != 0, Machine.fresh(len(chord))._replace(segment=segment)
+    machine = jax.vmap(_choose)(real & (segment != machine.segment), fresh, machine)
+    machine, reasons = _press_chords(machine, jnp.where(real[:, None], chord, Key.NOTHING))
+    readout = jax.vmap(_read_out, (0, 0, None))(machine, reasons, group)
+    piece, stating = jnp.where(real, readout.piece, DARK), real & readout.stating
+    return machine, readout._replace(piece=piece, stating=stating)
+
+
+def _at_rest(progress: Progress) -> Array:
+    idle = progress.display.mode == Mode.IDLE
+    return idle & progress.parser.between_expressions & dialogue.sleeps(progress.dialogue)
+
+
 def run(
     machine: Machine, chords: Int[Array, "batch time keys"], segment_ids: Int[Array, "batch time"], group: int
 ) -> tuple[Machine, Readout]:
-    """Press each token's keys in turn. Chords are padded with `NOTHING`."""
-    fresh = Machine.fresh(len(chords))
+    """Press each token's keys in turn. Chords are padded with `NOTHING`. Each row skips at its own pace."""
+    batch, time = segment_ids.shape
+    if time == 1:
+        machine, readout = _take_token(machine, chords[:, 0], segment_ids[:, 0], group)
+        return machine, jax.tree.map(lambda leaf: leaf[:, None], readout)
+    rows, slots, stops = jnp.arange(batch), jnp.arange(time), next_stops(chords, segment_ids)
+    ends = jnp.where(segment_ids != 0, slots + 1, 0).max(axis=1)
 
-    def token(machine: Machine, inputs: tuple[Array, Array]) -> tuple[Machine, Readout]:
-        chord, segment = inputs
-        real = segment != 0
-        machine = jax.vmap(_choose)(
-            real & (segment != machine.segment), fresh._replace(segment=segment), machine
+    def take_next(loop: tuple[Array, Machine, Readout, Array]) -> tuple[Array, Machine, Readout, Array]:
+        at, machine, readouts, taken = loop
+        at = jnp.where(_at_rest(machine.now) & (at < ends), stops[rows, at], at)
+        segment = jnp.where(at < ends, segment_ids[rows, at], 0)
+        machine, readout = _take_token(machine, chords[rows, at], segment, group)
+        readouts, taken = jax.tree.map(
+            lambda all_, one: all_.at[rows, at].set(one, mode="drop"), (readouts, taken), (readout, True)
         )
-        machine, reasons = _press_chords(machine, jnp.where(real[:, None], chord, Key.NOTHING))
-        readout = jax.vmap(_read_out, (0, 0, None))(machine, reasons, group)
-        return machine, readout._replace(
-            piece=jnp.where(real, readout.piece, -1), stating=real & readout.stating
-        )
+        return at + 1, machine, readouts, taken
 
-    machine, readouts = jax.lax.scan(token, machine, (chords.swapaxes(0, 1), segment_ids.T))
-    return machine, jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), readouts)
+    first = jax.vmap(_read_out, (0, 0, None))(machine, jnp.zeros(batch, jnp.int32), group)
+    blank = jax.tree.map(lambda leaf: jnp.repeat(leaf[:, None], time, axis=1), first)
+    start = jnp.zeros(batch, jnp.int32), machine, blank, jnp.zeros((batch, time), bool)
+    _, machine, readouts, taken = jax.lax.while_loop(lambda loop: (loop[0] < ends).any(), take_next, start)
+
+    latest = jax.lax.cummax(jnp.where(taken, slots, 0), axis=1)
+    readouts = jax.tree.map(lambda leaf: leaf[rows[:, None], latest], readouts)
+    return machine, readouts._replace(
+        piece=jnp.where(taken, readouts.piece, DARK),
+        reason=jnp.where(taken, readouts.reason, Reason.NONE),
+        stating=taken & readouts.stating,
+    )

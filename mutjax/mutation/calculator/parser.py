@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int
+from jaxtyping import Array, Bool, Int
 
 from mutjax.mutation.calculator import grammar
 from mutjax.mutation.calculator.keys import FUNCTION_WORDS, UNITS, Key
@@ -30,22 +30,26 @@ class Parser(NamedTuple):
     def symbols(self) -> Int[Array, "tape"]:
         return jnp.where(jnp.arange(TAPE_LENGTH) < self.length, self.tape, np.int8(Symbol.BLANK))
 
+    @property
+    def between_expressions(self) -> Bool[Array, ""]:
+        return jnp.asarray(_table()[:, 0, -1], bool)[self.state]
+
 
 @functools.cache
 def _table() -> np.ndarray:
     def step(state: State, given: tuple[Key, bool]) -> tuple[State, tuple[int, ...]]:
         move = grammar.move(state, *given)
         first, second = (*move.write, 0, 0)[:2]
-        return move.state, (move.trigger, move.clear, move.erase, move.notes, len(move.write), first, second)
+        actions = move.trigger, move.clear, move.erase, move.notes, len(move.write), first, second
+        return move.state, (*actions, grammar.is_between_expressions(state))
 
     return tabulate(LINE, list(itertools.product(Key, (False, True))), step)
 
 
 def press(parser: Parser, key: Array, spaced: Array) -> tuple[Parser, Int[Array, ""]]:
     """The parser after `key`, and the `Trigger` that the key pulled on the parser before it."""
-    state, trigger, clear, erase, notes, count, first, second = jnp.asarray(_table())[
-        parser.state, 2 * key + spaced
-    ]
+    move = jnp.asarray(_table()[..., :-1])[parser.state, 2 * key + spaced]
+    state, trigger, clear, erase, notes, count, first, second = move
     start = jnp.where(clear, 0, parser.length - erase)
     offset = jnp.arange(TAPE_LENGTH) - start
     written = jnp.where(offset == 0, first, second).astype(jnp.int8)

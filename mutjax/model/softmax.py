@@ -1,0 +1,74 @@
+"""Attention's softmax, which can be taken over one block of keys after another."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from mutjax.model.products import inner
+
+# The heads that share keys make the rows of one plain batched product, which XLA's CPU kernels need.
+Queries = Float[Array, "... kv_heads time group dim"]
+
+_UNSEEN = -1e30  # finite, so that a block in which a token sees nothing gives no NaN
+
+
+class Attended(NamedTuple):
+    """Over some of the keys. The division is left to the end, where there is less to divide."""
+
+    peak: Float[Array, "... kv_heads time group 1"]  # the highest score
+    total: Float[Array, "... kv_heads time group 1"]  # of exp(score - peak)
+    weighted: Queries  # the values, summed with those weights
+
+    @staticmethod
+    def nothing(queries: Queries) -> "Attended":
+        zeros = jnp.zeros(queries.shape, jnp.float32)
+        return Attended(zeros[..., :1] + _UNSEEN, zeros[..., :1], zeros)
+
+    def joined(self, other: "Attended") -> "Attended":
+        peak = jnp.maximum(self.peak, other.peak)
+        ours, theirs = jnp.exp(self.peak - peak), jnp.exp(other.peak - peak)
+        total = ours * self.total + theirs * other.total
+        return Attended(peak, total, ours * self.weighted + theirs * other.weighted)
+
+    @property
+    def output(self) -> Queries:
+        return self.weighted / self.total
+
+
+def attend(
+    queries: Queries,
+    keys: Float[Array, "... kv_heads keys dim"],
+    values: Float[Array, "... kv_heads dim keys"],
+    visible: Bool[Array, "... time keys"],
+    peak: Array | None = None,
+) -> Attended:
+    """Give the `peak` if it is already known."""
+    *heads, time, group, dim = queries.shape
+    scores = inner(queries.reshape(*heads, -1, dim), keys).reshape(*heads, time, group, -1)
+    scores = jnp.where(visible[..., None, :, None, :], scores * dim**-0.5, _UNSEEN)
+    peak = largest(scores) if peak is None else peak
+    weights = jnp.exp(scores - peak).astype(queries.dtype)
+    weighted = inner(weights.reshape(*heads, time * group, -1), values).reshape(queries.shape)
+    return Attended(peak, weights.sum(axis=-1, keepdims=True, dtype=jnp.float32), weighted)
+
+
+def largest(x: Float[Array, "... n"]) -> Float[Array, "... 1"]:
+    return _flip_negatives(_ordered_bits(x).max(axis=-1, keepdims=True)).view(jnp.float32)
+
+
+def likeliest(logits: Float[Array, "... n"]) -> Int[Array, "..."]:
+    """As `argmax`."""
+    bits, count = _ordered_bits(logits), logits.shape[-1]
+    is_best = bits == bits.max(axis=-1, keepdims=True)
+    return jnp.where(is_best, jnp.arange(count, dtype=jnp.int32), count).min(axis=-1)
+
+
+def _ordered_bits(x: Array) -> Array:
+    """Integers that sort as the float32 values do. XLA's CPU code finds their maximum ten times faster."""
+    return _flip_negatives(jax.lax.stop_gradient(x).view(jnp.int32))
+
+
+def _flip_negatives(bits: Array) -> Array:
+    return bits ^ ((bits >> 31) & 0x7FFFFFFF)
