@@ -110,7 +110,7 @@ def test_a_mutation_for_other_weights_or_a_newer_version(refused, tiny_folder, t
         (["x" * 600], "the prompt has 601 tokens, but the context is 512: shorten it"),
         (["--input", "prompts.txt"], "prompt 2: the prompt has 601 tokens"),
         (["x", "--top-p", "2"], "top_p must be"),
-        (["x", "--dtype", "int8"], "dtype must be"),
+        (["x", "--dtype", "int4"], "dtype must be"),
         (["x", "--mutation", "nowhere"], "nowhere has no mutation.json"),
         (["x", "--trace"], "no calculator"),
         (["--input", "absent.txt"], "absent.txt: No such file or directory: check the path"),

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
-from tiny import BOS, CHAT_TEMPLATE, oracle, save_tiny_llama
+from tiny import BOS, CHAT_TEMPLATE, oracle, relative_error, save_tiny_llama
 from transformers import TopKLogitsWarper, TopPLogitsWarper
 
 import mutjax
@@ -51,6 +51,20 @@ def test_weights_that_stay_narrow_give_transformers_float32_tokens(tmp_path):
     theirs = oracle(tmp_path).generate(torch.tensor([ids]), max_new_tokens=40, do_sample=False)[0, len(ids) :]
     for copies in (1, 9):  # fused sums, and matrix kernels
         assert lm.generate(PROMPTS[2:] * copies, max_new_tokens=40)[-1].tokens == theirs.tolist()
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_int8_is_the_model_with_each_row_rounded(tmp_path, tied):
+    folder = save_tiny_llama(tmp_path, tie_word_embeddings=tied)
+    lm, model = mutjax.load(folder, mutation=None, dtype="int8"), oracle(folder)
+    assert {weight.dtype.name for weight in lm.model.weights().values() if weight.ndim == 2} == {"int8"}
+    for weight in (each.data for each in model.parameters() if each.ndim == 2):
+        scale = weight.abs().amax(1, keepdim=True) / 127
+        weight.copy_((weight / scale).round() * scale)
+    ids = lm.tokenizer.encode(PROMPTS[2])
+    assert relative_error(lm.logits([ids]), model(torch.tensor([ids])).logits.detach().numpy()) < 1e-3
+    theirs = model.generate(torch.tensor([ids]), max_new_tokens=20, do_sample=False)[0, len(ids) :]
+    assert lm.generate(PROMPTS[2], max_new_tokens=20).tokens == theirs.tolist()
 
 
 def test_sampling_follows_the_seed_and_not_the_neighbours(lm):

@@ -8,7 +8,7 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 Model = Annotated[str, Option(help="A hub id, a Hugging Face folder or a run's output folder.")]
 Mutation = Annotated[str, Option(help="auto, none or a folder.")]
-Dtype = Annotated[str, Option(help="auto, float32 or bfloat16.")]
+Dtype = Annotated[str, Option(help="auto, float32, bfloat16 or int8.")]
 MaxNewTokens = Annotated[int, Option(help="The longest reply, in tokens.")]
 Temperature = Annotated[float, Option(help="0 is greedy.")]
 TopK = Annotated[int | None, Option(help="Sample from this many tokens at most.")]

@@ -135,7 +135,7 @@ class Evaluation:
             "weights": fingerprint(lm.model.weights()),
             "mutation": lm.mutation and f"{lm.mutation.rule.name} {_digest(arrays)}",
             "text_calculator": with_text_calculator,
-            "dtype": lm.model.dtype.name,
+            "dtype": lm.model.dtype_name,
             "prompt_format": self._format(lm),
             "shots": len(self.examples),
             "max_new_tokens": self.task and self.task.max_new_tokens,

@@ -26,6 +26,7 @@ from mutjax.model import Llama
 from mutjax.mutation import Calculator, Mutation
 from mutjax.weights.loading import open_model
 from mutjax.weights.mutations import find_mutation, load_mutation
+from mutjax.weights.tensors import usual_dtype
 from mutjax.weights.tokenizer import Message, Tokenizer
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -46,13 +47,12 @@ def load(
 
     `mutation` is "auto" (the folder's own, or the one shipped for these weights), None, or a folder.
     `dtype` is "float32", "bfloat16" or "auto": float32 on CPU and bfloat16 on accelerators.
+    "int8" rounds the weights to 8 bits, and computes as "auto" does.
     """
-    if dtype not in ("auto", "float32", "bfloat16"):
-        raise MutjaxError(f"dtype must be auto, float32 or bfloat16, not {dtype!r}")
+    if dtype not in ("auto", "float32", "bfloat16", "int8"):
+        raise MutjaxError(f"dtype must be auto, float32, bfloat16 or int8, not {dtype!r}")
     _keep_compiled_programs()
-    if dtype == "auto":
-        dtype = "float32" if jax.default_backend() == "cpu" else "bfloat16"
-    llama, folder, fingerprint = open_model(model, jnp.dtype(dtype), mesh)
+    llama, folder, fingerprint = open_model(model, usual_dtype() if dtype == "auto" else dtype, mesh)
     if mutation == "auto" and not (mutation := find_mutation(folder, fingerprint)):
         logger.warning("No mutation exists for %s, so it runs plain. `mutjax train` fits one.", model)
     loaded = (

@@ -56,12 +56,15 @@ class Linear(nnx.Module):
     def __init__(self, source: WeightSource, name: str, **sizes: int) -> None:
         self.weight = _declare(source, name, **sizes)
         self.adapter: Adapter | None = None
+        self.scale: Float[Array, "outputs"] | None = None  # of each row, where `weight` holds integers
 
     def __call__(
         self, x: Float[Array, "... inputs"], dtype: DTypeLike | None = None
     ) -> Float[Array, "... outputs"]:
         rows = x.reshape(-1, x.shape[-1])
         y = inner(rows, self.weight[...])
+        if self.scale is not None:
+            y *= self.scale
         if self.adapter is not None:
             y += inner(inner(rows, self.adapter.down).astype(x.dtype), self.adapter.up)
         return y.reshape(*x.shape[:-1], -1).astype(dtype or x.dtype)

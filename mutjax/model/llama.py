@@ -91,8 +91,9 @@ class Llama(nnx.Module):
         states = list(cache.rule_states if cache else mutation.init_state(len(tokens)) if mutation else ())
         activations, memories, aux = [], [], []
 
-        table = self.embedding.weight[...]
+        table, scale = self.embedding.weight[...], self.embedding.scale
         embedded = as_bits(table)[tokens].view(table.dtype) if cache else table[tokens]
+        embedded = embedded if scale is None else embedded * scale[tokens][..., None]
         x = constrain(self.mesh, embedded.astype(self.dtype))
         for layer, block in enumerate(self.blocks):
             with jax.named_scope(f"layer_{layer}"):
@@ -127,6 +128,16 @@ class Llama(nnx.Module):
         """Attach LoRA adapters to the matrices that they are named after."""
         for linear in _nodes(self, Linear):
             linear.adapter = nnx.data(adapters.get(linear.weight.spec.name))
+
+    def rescale(self, scales: Mapping[str, Array]) -> None:
+        """Give the rows of each integer matrix their scales."""
+        for linear in _nodes(self, Linear):
+            linear.scale = nnx.data(scales.get(linear.weight.spec.name))
+
+    @property
+    def dtype_name(self) -> str:
+        """As `mutjax.load` takes it."""
+        return self.dtype.name if self.embedding.scale is None else "int8"
 
 
 def weight_specs(config: LlamaConfig) -> dict[str, WeightSpec]:

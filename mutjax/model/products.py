@@ -60,7 +60,7 @@ def _matrix(a: Array, b: Array, subscripts: str = "...rn,...cn->...rc") -> Array
 
 def _fused(a: Array, b: Array) -> Array:
     """One loop that widens `b` as it reads it, and so runs at the speed of memory."""
-    wide_a = optimization_barrier(a.astype(jnp.float32))  # or it is computed anew for each column
+    wide_a = _stored(a.astype(jnp.float32))  # or it is computed anew for each column
     wide_b = b.astype(a.dtype).astype(jnp.float32)
     by_column = (wide_b[..., :, None, :] * wide_a[..., None, :, :]).sum(axis=-1)
     return (optimization_barrier(by_column) if a.shape[-2] > 1 else by_column).mT  # `b` is read only once
@@ -102,8 +102,12 @@ def _gradients_on_cpu(gradient: Array, a: Array, b: Array) -> tuple[Array, Array
 
 
 def _transposed(x: Array) -> Array:
-    """In memory. Left to XLA, it would become a layout, or a part of the product."""
-    return optimization_barrier(optimization_barrier(x).mT.ravel()).reshape(x.mT.shape)
+    return _stored(optimization_barrier(x).mT)
+
+
+def _stored(x: Array) -> Array:
+    """Written to memory, row after row. A barrier alone would leave XLA the choice of layout."""
+    return optimization_barrier(x.ravel()).reshape(x.shape)
 
 
 def _times(a: Array, b: Array) -> Array:

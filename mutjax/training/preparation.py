@@ -16,14 +16,14 @@ from mutjax.training.config import RunConfig
 from mutjax.training.learner import Learner
 from mutjax.weights.loading import StoredModel
 from mutjax.weights.mutations import find_mutation, has_mutation, load_mutation
+from mutjax.weights.tensors import usual_dtype
 from mutjax.weights.tokenizer import Tokenizer
 
 
 def make_learner(config: RunConfig, base: StoredModel, fingerprint: str, tokenizer: Tokenizer) -> Learner:
     mesh, train = make_mesh(**config.mesh.model_dump()), config.train
     require_fits(config, base.config, mesh)
-    automatic = "float32" if jax.default_backend() == "cpu" else "bfloat16"
-    dtype = automatic if train.dtype == "auto" else train.dtype
+    dtype = usual_dtype() if train.dtype == "auto" else train.dtype
     kernel = fastest_kernel(dtype, base.config.head_dim) if train.attention == "auto" else "reference"
     mutation = _starting_mutation(config, base, fingerprint, tokenizer)
     return Learner(config, base.config, mesh, dtype, kernel, mutation)

@@ -78,10 +78,30 @@ def require_llama(tensors: Mapping[str, Tensor], config: LlamaConfig, folder: Pa
 def build_llama(
     config: LlamaConfig, tensors: Mapping[str, Tensor], dtype: DTypeLike, mesh: AnyMesh | None = None
 ) -> Llama:
+    """With a `dtype` of int8 the matrices are held so, and computed in the device's usual dtype."""
+    rounds, scales = jnp.dtype(dtype) == jnp.int8, dict[str, jax.Array]()
+    dtype = usual_dtype() if rounds else dtype
+
     def load(spec: WeightSpec) -> jax.Array:
         # Widening loses nothing, and a CPU can do it within each product: decoding then reads half the bytes.
         tensor = tensors[spec.name]
         stays_narrow = tensor.dtype == jnp.bfloat16 and jax.default_backend() == "cpu"
-        return place(tensor, tensor.dtype if stays_narrow else dtype, weight_sharding(mesh, spec.axes))
+        weight = place(tensor, tensor.dtype if stays_narrow else dtype, weight_sharding(mesh, spec.axes))
+        if rounds and weight.ndim == 2:
+            weight, scales[spec.name] = _to_int8(weight)
+        return weight
 
-    return Llama(config, load, dtype, mesh, fastest_kernel(dtype, config.head_dim))
+    llama = Llama(config, load, dtype, mesh, fastest_kernel(dtype, config.head_dim))
+    llama.rescale(scales)
+    return llama
+
+
+def usual_dtype() -> np.dtype:
+    return jnp.dtype(jnp.float32 if jax.default_backend() == "cpu" else jnp.bfloat16)
+
+
+@jax.jit
+def _to_int8(matrix: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The integers, and each row's scale."""
+    scale = jnp.abs(matrix).max(axis=1).astype(jnp.float32) / 127
+    return jnp.round(matrix / jnp.where(scale > 0, scale, 1)[:, None]).astype(jnp.int8), scale

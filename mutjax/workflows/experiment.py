@@ -55,7 +55,7 @@ class ExperimentConfig(Section):
     model: str = DEFAULT_MODEL
     output: Folder
     data_dir: Folder | None = None
-    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
+    dtype: Literal["auto", "float32", "bfloat16", "int8"] = "auto"
     batch_size: PositiveInt = 32
     seeds: Annotated[Several[NonNegativeInt], Field(min_length=1)] = (0,)
     training: RunSettings = Field(

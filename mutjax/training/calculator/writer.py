@@ -49,7 +49,7 @@ def fit_writer(
     strong = gains > _SMALLEST_GAIN * gains[0]
     basis = basis[:, strong] * np.median(np.linalg.norm(hidden, axis=1))
 
-    head = (model.head or model.embedding).weight[...].astype(jnp.float32) * model.norm.weight[...]
+    head = model.unembedding.weight[...].astype(jnp.float32) * model.norm.weight[...]
     forced = allowed.sum(axis=1) == 1
     lengths = np.where(forced, _FORCE, 1)[:, None].astype(np.float32)
     free = allowed.mean(axis=1) > 0.5
