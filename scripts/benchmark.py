@@ -19,7 +19,7 @@ from mutjax.cli import options as opt
 
 # These start processes, so they come before this one takes any of the device's memory.
 OWN_PROCESSES = {"start": processes.start, "training": training.training, "scale": processes.scale}
-PARTS = [*OWN_PROCESSES, "decode", "long", "problems", "calculator", "drafts"]
+PARTS = [*OWN_PROCESSES, "decode", "int8", "long", "problems", "calculator", "drafts"]
 
 
 def main(
@@ -34,21 +34,20 @@ def main(
         raise typer.BadParameter(f"{unknown.pop()} is no part: choose from {', '.join(PARTS)}")
     parts = [part for part in PARTS if part in (parts or PARTS)]
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch shares the GPU
+    os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.95")
+    os.environ.setdefault("HF_DATASETS_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
 
     with tempfile.TemporaryDirectory() as folder:
-        scratch, (limits, _) = Path(folder), alone(measure_limits)
+        scratch, limits = Path(folder), alone(measure_limits)
         if Path(model).is_file():
             alone(save_random_model, Path(model), scratch / "model")
             model = str(scratch / "model")
             mutation = fit_quickly(model, scratch / "calculator")
         subject = Subject(model, mutation, data_dir, scratch, limits)
 
-        print(
-            "| work | who | result | against transformers' best; share of the limit; peak memory |\n"
-            + "|---" * 4
-            + "|"
-        )
+        report("work", "who", "result", "against transformers' best; share of the limit; peak memory")
+        print("|---|---|---|---|")
         report("memory bandwidth", limits.device, f"{limits.bytes_per_second / 1e9:,.0f} GB/s")
         for dtype, flops in limits.flops.items():
             report("matrix rate", dtype, f"{flops / 1e9:,.0f} GFLOP/s")

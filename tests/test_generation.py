@@ -67,6 +67,12 @@ def test_int8_is_the_model_with_each_row_rounded(tmp_path, tied):
     assert lm.generate(PROMPTS[2], max_new_tokens=20).tokens == theirs.tolist()
 
 
+def test_logits_work_within_a_users_jit(lm):
+    ids = np.array([lm.tokenizer.encode(PROMPTS[2] * 2)])
+    assert relative_error(jax.jit(lm.logits)(ids), np.asarray(lm.logits(ids))) < 1e-5
+    assert relative_error(jax.jit(lambda: lm.logits(ids))(), np.asarray(lm.logits(ids))) < 1e-5
+
+
 def test_sampling_follows_the_seed_and_not_the_neighbours(lm):
     def run(prompts, seed):
         return lm.generate(prompts, max_new_tokens=12, temperature=1.0, seed=seed)

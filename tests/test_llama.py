@@ -179,6 +179,14 @@ def test_a_path_that_is_no_folder_is_named(tmp_path):
         model_folder(tmp_path / "misspelt")
 
 
+@pytest.mark.parametrize("rows", [2, 20])
+def test_bfloat16_products_have_gradients_for_few_rows_and_many(rows):
+    x, weight = np.ones((rows, 7), jnp.bfloat16), np.ones((300, 7), np.float32)
+    of_x, of_weight = jax.jit(jax.grad(lambda *both: (inner(*both) ** 2).sum(), (0, 1)))(x, weight)
+    np.testing.assert_allclose(of_x.astype(float), 14 * 300, rtol=0.01)
+    np.testing.assert_array_equal(of_weight, 14 * rows)
+
+
 @pytest.mark.parametrize("rows", [1, 3, 20, 100])
 def test_every_way_to_multiply_by_narrow_weights_is_float32(rows):
     rng = np.random.default_rng(0)

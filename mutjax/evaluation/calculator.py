@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
@@ -12,6 +11,7 @@ from mutjax.data.calculator.problems import Problem
 from mutjax.evaluation.answers import opens_with
 from mutjax.inference import LanguageModel
 from mutjax.model import Llama
+from mutjax.model.compiling import forward_jit
 from mutjax.mutation import Site, mutate_step
 from mutjax.mutation.calculator.display import DARK
 
@@ -66,7 +66,7 @@ def _numbered_tokens(lm: LanguageModel, texts: Iterable[str]) -> Iterator[tuple[
     return ((token, segment) for segment, text in enumerate(texts, 1) for token in lm.tokenizer.encode(text))
 
 
-@jax.jit
+@forward_jit
 def _lit(model: Llama, site: Site, tokens: Array, segment_ids: Array) -> Array:
     activations = model(tokens, segment_ids).activations
     parts = [activations[layer] for layer in site.layers]

@@ -15,6 +15,7 @@ from mutjax.evaluation.calculator import firings
 from mutjax.inference import LanguageModel
 from mutjax.inference.shapes import bucket
 from mutjax.model import Llama
+from mutjax.model.compiling import forward_jit
 from mutjax.mutation import Calculator, Mutation
 
 WINDOW = 512
@@ -27,7 +28,7 @@ def log_probabilities(lm: LanguageModel, ids: Sequence[int]) -> tuple[np.ndarray
     return scores[: len(ids) - 1], likeliest[: len(ids) - 1]
 
 
-@jax.jit
+@forward_jit
 def _score(model: Llama, mutation: Mutation | None, tokens: Array) -> tuple[Array, Array]:
     logits = model.logits(model(tokens[None], mutation=mutation).hidden[0, :-1])
     scores = jnp.take_along_axis(jax.nn.log_softmax(logits), tokens[1:, None], axis=1)[:, 0]

@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, Int, UInt32
 from mutjax.inference import shapes
 from mutjax.inference.sampling import Sampling, sample
 from mutjax.model import Cache, Llama
-from mutjax.model.products import tuned_jit
+from mutjax.model.compiling import forward_jit, may_widen, tuned_jit
 from mutjax.model.sharding import replicate
 from mutjax.model.softmax import likeliest
 from mutjax.mutation import Aux, Mutation
@@ -49,14 +49,14 @@ def calculator_trace(aux: tuple[Aux, ...]) -> Trace | None:
     return next((site.trace for site in aux if isinstance(site.trace, Trace)), None)
 
 
-@jax.jit
+@forward_jit
 def logits(
     model: Llama, mutation: Mutation | None, tokens: Int[Array, "batch time"]
 ) -> Float[Array, "batch time vocab"]:
     return model.logits(model(tokens, mutation=mutation).hidden)
 
 
-@jax.jit
+@forward_jit
 def trace(model: Llama, mutation: Mutation, tokens: Array, segment_ids: Array) -> Trace | None:
     return replicate(model.mesh, calculator_trace(model(tokens, segment_ids, mutation=mutation).aux))
 
@@ -126,7 +126,7 @@ class Programs:
         self._size = sum(weight.size for weight in weights)
         self._bytes = sum(weight.nbytes for weight in weights)
         self.prefill, self.decode = (
-            functools.partial(_compiled(program, layout, model.dtype == jnp.float32), weights)
+            functools.partial(_compiled(program, layout, may_widen(model)), weights)
             for program in (prefill, decode)
         )
 

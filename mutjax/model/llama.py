@@ -43,7 +43,8 @@ class Block(nnx.Module):
         attended, cache = self.attention(self.attention_norm(x), context, cache)
         x = constrain(context.mesh, x + attended)
         normed = self.mlp_norm(x)
-        z = jax.nn.silu(self.gate_proj(normed)) * self.up_proj(normed)
+        gate = jax.nn.silu(self.gate_proj(normed).astype(jnp.float32))  # a CPU would round after each step
+        z = (gate * self.up_proj(normed)).astype(x.dtype)
         return x, constrain(context.mesh, z, None, "tensor"), cache
 
 

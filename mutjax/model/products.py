@@ -1,42 +1,19 @@
 """Matrix products: computed in the left operand's dtype, and summed in float32.
 
-An accelerator gets `_matrix` and nothing else. The rest steers XLA's CPU compiler to its fast code.
+An accelerator gets `_matrix` and nothing else. The rest steers XLA's CPU compiler to its fast code, and
+is up to 40 times slower without the options in `compiling`.
 """
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.lax import optimization_barrier, platform_dependent
 from jaxtyping import Array, Float
 
-_HARMFUL_PASSES = (
-    "tree_reduction_rewriter",  # stores the terms of a sum before adding them
-    "while-loop-invariant-code-motion",  # widens the weights ahead of the decoding loop
-    "cse_barrier_expander",  # drops barriers: those here, and those that make rematerialisation save memory
-    "small-while-loop-hoisting",  # may put the whole decoding loop on one thread
-)
-# Without these, a program gives the same values up to 40 times more slowly.
-_CPU_OPTIONS = {
-    "xla_disable_hlo_passes": ",".join(_HARMFUL_PASSES),
-    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",  # and not for sums
-    "xla_cpu_prefer_vector_width": 512,
-}
-_IN_ORDER = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
 _FUSED_ROWS = 8  # beyond these, the CPU's matrix kernels win
 _STREAMED_ROWS = 64  # beyond these, repacking a weight is a small part of the work
 _WIDENED_AT_ONCE = 2**20  # weights, so that they stay in the CPU's cache
-
-
-def tuned_jit(function: Callable[..., Any], *, widens: bool = False, **options: Any) -> Any:
-    """`jax.jit` for a whole program, which no other `jit` may then enclose.
-
-    One that `widens` its weights gives up some concurrency, to widen each just before its use.
-    """
-    for_cpu = _CPU_OPTIONS | (_IN_ORDER if widens else {})
-    return jax.jit(function, compiler_options=for_cpu if jax.default_backend() == "cpu" else None, **options)
 
 
 @jax.custom_vjp
@@ -93,7 +70,11 @@ def _gradients(gradient: Array, a: Array, b: Array) -> tuple[Array, Array]:
 
 
 def _gradients_on_cpu(gradient: Array, a: Array, b: Array) -> tuple[Array, Array]:
-    """The kernels can't read a transposed left operand, so the smaller side is transposed."""
+    """The kernels can't read a transposed left operand, so the smaller side is transposed in memory.
+
+    The barriers keep XLA from folding a transposition back in, which makes a bfloat16 product fail.
+    """
+    gradient = _stored(gradient)
     if a.size + b.size < gradient.size:
         of_b = _transposed(_times(_transposed(a), gradient))
     else:

@@ -1,5 +1,6 @@
 """Rotary position embeddings, in Hugging Face's layout: the two halves of a head rotate together."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
@@ -24,7 +25,7 @@ def frequencies(config: LlamaConfig) -> Float[np.ndarray, "half"]:
 
 def rotation(config: LlamaConfig, positions: Int[Array, "batch time"]) -> Rotation:
     angles = positions[..., None, None].astype(jnp.float32) * frequencies(config)
-    return jnp.cos(angles), jnp.sin(angles)
+    return jax.lax.optimization_barrier((jnp.cos(angles), jnp.sin(angles)))  # or each head computes its own
 
 
 def rotate(x: Float[Array, "batch time heads dim"], by: Rotation) -> Float[Array, "batch time heads dim"]:

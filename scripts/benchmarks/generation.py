@@ -10,7 +10,7 @@ from typing import Any
 import jax
 
 import mutjax
-from benchmarks.measuring import medians, report
+from benchmarks.measuring import medians, ratio, report
 from benchmarks.rival import Rival
 from benchmarks.subject import Subject, matrix_weights
 from mutjax import LanguageModel
@@ -61,10 +61,7 @@ class Generation:
         passes: int = 0,
     ) -> None:
         """`tokens` go through the model in `passes` readings of its weights."""
-        best, limits = (
-            min(taken for name, taken in seconds.items() if name not in self.plain),
-            self.subject.limits,
-        )
+        best, limits = min(seconds[name] for name in self.rivals), self.subject.limits
         for name, taken in seconds.items():
             share = ""
             if tokens and (lm := self.plain.get(name)):
@@ -107,6 +104,11 @@ class Generation:
             "stream 64 tokens", medians(streams | rivals), lambda taken: f"{64 / taken:,.0f} tokens/s", 64, 64
         )
 
+    def int8(self) -> None:
+        narrow, lm = copy.copy(self), mutjax.load(self.subject.model, mutation=None, dtype="int8")
+        narrow.plain, narrow.endless = {"mutjax, int8": lm}, {"mutjax, int8": _endless(lm)}
+        narrow._decoding("batch 1", [self._prose(8)], 64)
+
     def long(self) -> None:
         self._decoding("a prompt of 2,000 tokens", [self._prose(2000)], 32)
         prompts = [self._prose(tokens, row) for row, tokens in enumerate([2000, 1000, 300, 40])]
@@ -123,27 +125,28 @@ class Generation:
         runs |= {name: partial(rival.generate, prompts, 256, 32) for name, rival in self.rivals.items()}
         eager = [name for name, rival in self.rivals.items() if not rival.compiled]  # nothing to compile
         self._compare(
-            "64 word problems, to the end or 256 tokens", medians(runs, 3, warm=eager), "{:.1f} s".format
+            "64 word problems, to the end or 256 tokens", medians(runs, 3, 120, warm=eager), "{:.1f} s".format
         )
 
-    def _on_and_off(self, name: str, prompt: str, tokens: int) -> dict[str, Callable[[], Any]]:
+    def _on_and_off(self, name: str, prompts: list[str], tokens: int) -> dict[str, Callable[[], Any]]:
         pair = {"on": _endless(self.mutated[name]), "off": self.endless[name]}
-        return {state: partial(lm.generate, prompt, max_new_tokens=tokens) for state, lm in pair.items()}
+        return {state: partial(lm.generate, prompts, max_new_tokens=tokens) for state, lm in pair.items()}
 
     def calculator(self) -> None:
-        writers = partial(self._on_and_off, next(iter(self.mutated)))
-
-        def cost(work: str, seconds: dict[str, float]) -> None:
-            report("the calculator's cost", work, f"{seconds['on'] / seconds['off'] - 1:+.1%}")
+        def cost(work: str, prompts: list[str], tokens: int) -> None:
+            pair = self._on_and_off(next(iter(self.mutated)), prompts, tokens)
+            slowdown = ratio(pair["on"], pair["off"], 25 if self.subject.on_cpu else 3)
+            report("the calculator's cost", work, f"{slowdown - 1:+.1%}")
 
         rng = Random(0)
         steps = [(rng.randrange(1000, 9999), rng.randrange(1000, 9999)) for _ in range(200)]
         sums = [f"{a} + {b} = {a + b}\n" for a, b in steps]
-        for work, prompt in [("decode, dark", STORY), ("decode, busy", "".join(sums[:2]))]:
-            cost(work, self._after_the_first(partial(writers, prompt), 96, rounds=11)[1])
+        for batch in (1, 16):
+            cost(f"decode, batch {batch}, dark", [STORY] * batch, 48)
+            cost(f"decode, batch {batch}, busy", [sums[row] + sums[-row - 1] for row in range(batch)], 48)
         for work, text in [("dark", self._prose(2000)), ("busy", "".join(sums))]:
             prompt = self.lm.tokenizer.decode(self.lm.tokenizer.encode(text)[:500])
-            cost(f"prefill of 500 tokens, {work}", medians(writers(prompt, 1), 11))
+            cost(f"prefill of 500 tokens, {work}", [prompt], 1)
 
     def drafts(self) -> None:
         rng = Random(0)
@@ -151,7 +154,7 @@ class Generation:
             a, b = (rng.randrange(4 * 10 ** (digits - 1), 10**digits) for _ in range(2))
             tokens = len(self.lm.tokenizer.encode_piece(f" {a * b}"))
             for name in self.mutated:
-                writers = partial(self._on_and_off, name, f"{a} * {b} =")
+                writers = partial(self._on_and_off, name, [f"{a} * {b} ="])
                 _, seconds = self._after_the_first(writers, tokens - 1, rounds=7)
                 speed = f"{seconds['off'] / seconds['on']:.2f}× the base model"
                 report(f"a result of {2 * digits} digits", name, speed)

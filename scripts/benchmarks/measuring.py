@@ -5,7 +5,8 @@ import resource
 import statistics
 import sys
 import time
-from collections.abc import Callable, Collection, Mapping
+import timeit
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
@@ -33,19 +34,60 @@ def medians(
     return {name: statistics.median(each) for name, each in times.items()}
 
 
-def alone(function: Callable[..., Result], *arguments: Any) -> tuple[Result, float]:
-    """The result, and the peak memory in GB, from a process of its own."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_with_peak, function, *arguments).result()
+def ratio(first: Callable[[], Any], second: Callable[[], Any], seconds: float = 20) -> float:
+    """Of their times: the median over pairs run back to back, which cancels a machine's drift."""
+    pair, ratios = {0: first, 1: second}, list[float]()
+    medians(pair, rounds=1)
+    started = time.perf_counter()
+    while time.perf_counter() - started < seconds:
+        pair = dict(reversed(pair.items()))
+        taken = medians(pair, rounds=1, warm=pair)
+        ratios.append(taken[0] / taken[1])
+    return statistics.median(ratios)
 
 
-def _with_peak(function: Callable[..., Result], *arguments: Any) -> tuple[Result, float]:
-    result, on_device = function(*arguments), 0
+def _own_process() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def alone(function: Callable[..., Result], *arguments: Any) -> Result:
+    with _own_process() as process:
+        return process.submit(function, *arguments).result()
+
+
+class Worker:
+    """Runs a generator in a process of its own, one item at a time."""
+
+    def __init__(self, generator: Callable[..., Iterator[Any]], *arguments: Any) -> None:
+        self._process, self._job = _own_process(), (generator, arguments)
+        self.count, self.peak = 0, 0.0  # items so far, and GB of memory
+
+    def __enter__(self) -> "Worker":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._process.shutdown()
+
+    def next(self) -> Any:
+        item, self.peak = self._process.submit(_next_item, *self._job).result()
+        self.count += 1
+        return item
+
+
+_running: list[Iterator[Any]] = []  # in a worker's process
+
+
+def _next_item(generator: Callable[..., Iterator[Any]], arguments: tuple[Any, ...]) -> tuple[Any, float]:
+    try:
+        _running[:] = _running or [generator(*arguments)]
+        item, on_device = next(_running[0]), 0
+    except RuntimeError as error:  # from XLA or PyTorch
+        raise MemoryError if "out of memory" in str(error).lower() else error from None
     if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
         on_device = torch.cuda.max_memory_allocated()
     elif jax := sys.modules.get("jax"):
         on_device = (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use", 0)
-    return result, (on_device or 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss) / 1e9
+    return item, (on_device or 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss) / 1e9
 
 
 class Limits(NamedTuple):
@@ -64,7 +106,8 @@ def measure_limits() -> Limits:
     product = jax.jit(lambda a, b: jnp.dot(a, b, precision="highest", preferred_element_type=jnp.float32))
 
     def seconds(a: jax.Array, b: jax.Array) -> float:
-        return medians({0: lambda: product(a, b).block_until_ready()}, rounds=9, seconds=3)[0]
+        """The best of several, since a limit is what the machine can do when nothing else runs."""
+        return min(timeit.repeat(lambda: product(a, b).block_until_ready(), number=1, repeat=20))
 
     tall = jnp.ones((2**18, side // 3))
     squares = {dtype: jnp.ones((side, side), dtype) for dtype in ("float32", "bfloat16")}

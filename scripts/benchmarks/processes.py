@@ -71,7 +71,7 @@ def scale(subject: Subject) -> None:
 
     for work, command, counts in [
         ("`generate --input`", generate, (64, 640)),
-        ("`train`, one step", train, (2_000, 20_000)),
+        ("`train`, one step", train, (10_000, 100_000)),
     ]:
         _run(subject, command(counts[0] - 1))  # compiles
         for count in counts:

@@ -5,7 +5,7 @@ python scripts/benchmarks/rival.py MODEL DTYPE PROMPT
 
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -36,11 +36,11 @@ class Rival:
 
 
 def fine_tune(
-    model: str, dtype: str, batches: list[list[tuple[list[int], list[int]]]]
-) -> list[tuple[int, float]]:
+    model: str, dtype: str, batches: Iterable[list[tuple[list[int], list[int]]]]
+) -> Iterator[tuple[int, float]]:
     """Target tokens and seconds for each padded batch of (ids, labels). Weights and AdamW are float32."""
     network = transformers.AutoModelForCausalLM.from_pretrained(model, dtype="float32").to(DEVICE).train()
-    optimizer, steps = torch.optim.AdamW(network.parameters(), 1e-5, fused=True), []
+    optimizer = torch.optim.AdamW(network.parameters(), 1e-5, fused=True)
     for batch in batches:
         started = time.perf_counter()
         ids, labels = (
@@ -53,8 +53,7 @@ def fine_tune(
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         optimizer.step()
         optimizer.zero_grad()
-        steps.append((int((labels >= 0).sum()), time.perf_counter() - started))
-    return steps
+        yield int((labels >= 0).sum()), time.perf_counter() - started
 
 
 if __name__ == "__main__":

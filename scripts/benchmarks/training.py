@@ -1,63 +1,72 @@
-"""Fine-tuning speed. Each contestant has the device to itself."""
+"""Fine-tuning speed. Each contestant has a process of its own, and on CPU they take their steps in turns."""
 
-import statistics
 import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import NamedTuple
 
-from benchmarks.measuring import alone, report
+import numpy as np
+
+from benchmarks.measuring import Worker, report
 from benchmarks.subject import Subject, matrix_weights
 from mutjax.cli.process import keep_freed_memory
 
-STEPS = 4  # the first is the warm-up
-Steps = list[tuple[int, float]]  # target tokens and seconds
+WARM_UP, TIMED = 2, 3  # steps
+
+
+class Step(NamedTuple):
+    targets: int
+    seconds: float
+    flop: float = 0
 
 
 def training(subject: Subject) -> None:
-    tokens = 1536 if subject.on_cpu else 8192  # in a step
-    length = 512 if subject.on_cpu else 2048
+    rows, length = (3, 512) if subject.on_cpu else (4, 2048)
+    tokens = min(rows * length, 2048)  # transformers keeps every activation
     rates = {}
     for dtype in subject.dtypes:
-        steps, peak = alone(_theirs, subject, dtype, tokens)
-        rates[dtype] = _rate(steps)
-        report(
-            "fine-tune all weights",
-            f"transformers, {dtype}",
-            f"{rates[dtype]:,.0f} target tokens/s",
-            f"{peak:.1f} GB",
-        )
+        with Worker(_theirs, subject, dtype, tokens) as rival:
+            rates[dtype] = _measure("fine-tune all weights", f"transformers, {dtype}", rival)
 
-    modes = [("fine-tune all weights", dtype, ["train.weights=all"]) for dtype in subject.dtypes]
-    if subject.on_cpu:
-        modes += [("… with `train.remat=false`", "bfloat16", ["train.weights=all", "train.remat=false"])]
+    default, everything = subject.dtypes[0], "train.weights=all"
+    modes = [("fine-tune all weights", dtype, [everything]) for dtype in subject.dtypes]
+    modes += [("… with `train.remat=false`", dtype, [everything, "train.remat=false"]) for dtype in rates]
+    modes += [("LoRA", default, ["train.weights=lora"])]
     modes += [
-        ("LoRA", subject.dtypes[0], ["train.weights=lora"]),
-        (
-            "the calculator alone",
-            subject.dtypes[0],
-            ["train.weights=frozen", f"mutation.start={subject.mutation}"],
-        ),
+        ("the calculator alone", default, ["train.weights=frozen", f"mutation.start={subject.mutation}"])
     ]
-    for work, dtype, settings in modes:
-        shape = [f"train.dtype={dtype}", f"train.batch_size={tokens // length}", f"data.length={length}"]
-        (steps, flops), peak = alone(_ours, subject, [*shape, *settings])
-        share = (
-            flops
-            * tokens
-            / statistics.median(seconds for _, seconds in steps[1:])
-            / subject.limits.flops[dtype]
-        )
-        whole = "train.weights=all" in settings
-        notes = (
-            [f"{_rate(steps) / max(rates.values()):.2f}×", f"{share:.0%} of the matrix rate"] if whole else []
-        )
-        report(work, f"mutjax, {dtype}", f"{_rate(steps):,.0f} target tokens/s", *notes, f"{peak:.1f} GB")
+    with ExitStack() as stack:
+        best = max(rates, key=rates.__getitem__)
+        pacer = stack.enter_context(Worker(_theirs, subject, best, tokens)) if subject.on_cpu else None
+        for work, dtype, settings in modes:
+            shape = [f"train.dtype={dtype}", f"train.batch_size={rows}", f"data.length={length}"]
+            with Worker(_ours, subject, [*shape, *settings]) as ours:
+                whole = everything in settings
+                limit = subject.limits.flops[dtype] if whole else 0
+                _measure(work, f"mutjax, {dtype}", ours, pacer if whole else None, limit)
 
 
-def _rate(steps: Steps) -> float:
-    return sum(targets for targets, _ in steps[1:]) / sum(seconds for _, seconds in steps[1:])
+def _measure(work: str, who: str, worker: Worker, pacer: Worker | None = None, limit: float = 0) -> float:
+    """Report the worker's target tokens a second, and return them."""
+    try:
+        for _ in range(WARM_UP):
+            worker.next()
+        while pacer and pacer.count < WARM_UP:
+            pacer.next()
+        turns = [[each.next() for each in (worker, pacer) if each] for _ in range(TIMED)]
+    except MemoryError:
+        report(work, who, "out of memory")
+        return 0
+    (targets, seconds, flop), *theirs = np.sum(turns, axis=0)
+    notes = [f"{targets / seconds / (paced / taken):.2f}×" for paced, taken, _ in theirs]
+    if limit:
+        notes += [f"{flop / seconds / 1e9:,.0f} GFLOP/s", f"{flop / seconds / limit:.0%} of the matrix rate"]
+    report(work, who, f"{targets / seconds:,.0f} target tokens/s", *notes, f"{worker.peak:.1f} GB")
+    return targets / seconds
 
 
-def _ours(subject: Subject, settings: list[str]) -> tuple[Steps, float]:
-    """The steps of `mutjax train`, without its checkpoints, and the FLOP that a token needs."""
+def _ours(subject: Subject, settings: list[str]) -> Iterator[Step]:
+    """The steps of `mutjax train`, without its checkpoints."""
     keep_freed_memory()
     import jax
 
@@ -72,21 +81,22 @@ def _ours(subject: Subject, settings: list[str]) -> tuple[Steps, float]:
 
     given = [f"model={subject.model}", "output=unused", f"data.path={subject.problem_file(1000)}", *settings]
     config, base = load_config(RunConfig, given), open_stored(subject.model)
-    tokenizer = Tokenizer(base.folder)
+    tokenizer, shape = Tokenizer(base.folder), base.config
     learner = make_learner(config, base, fingerprint(base.tensors), tokenizer)
-    feed, stepper = Feed(config, tokenizer, learner.calculator), Stepper(learner, STEPS)
+    feed, stepper = Feed(config, tokenizer, learner.calculator), Stepper(learner, WARM_UP + TIMED)
     state, frozen = stepper.start(learner.load_trainable(base.tensors)), learner.load_frozen(base.tensors)
-    steps = []
-    for step in range(STEPS):
+    head = shape.vocab_size * shape.hidden_size
+    attention = shape.num_hidden_layers * shape.num_attention_heads * shape.head_dim
+    for step in range(WARM_UP + TIMED):
         started, batch = time.perf_counter(), feed.batch(step, stepper.abstract_batch)
         state, _ = jax.block_until_ready(stepper.step(state, frozen, batch))
-        steps.append((int(jax.device_get(batch.is_target).sum()), time.perf_counter() - started))
-    shape = base.config
-    attention = shape.num_hidden_layers * shape.num_attention_heads * shape.head_dim * config.data.length
-    return steps, 6 * (matrix_weights(shape) + attention)
+        seconds, targets = time.perf_counter() - started, int(batch.is_target.sum())
+        lengths = np.concatenate([np.bincount(row)[1:] for row in np.asarray(batch.segment_ids)[0]])
+        products = (matrix_weights(shape) - head) * lengths.sum() + head * targets
+        yield Step(targets, seconds, 6.0 * (products + attention * (lengths**2).sum()))
 
 
-def _theirs(subject: Subject, dtype: str, tokens: int) -> Steps:
+def _theirs(subject: Subject, dtype: str, tokens: int) -> Iterator[Step]:
     """The same examples and targets, as many to a step as hold about `tokens`."""
     from benchmarks.rival import fine_tune
     from mutjax.data.corpus import tokenise
@@ -94,12 +104,12 @@ def _theirs(subject: Subject, dtype: str, tokens: int) -> Steps:
     from mutjax.weights.huggingface import model_folder
     from mutjax.weights.tokenizer import Tokenizer
 
-    corpus = tokenise(
-        read_rows(str(subject.problem_file(1000))), Tokenizer(model_folder(subject.model)), 2048
-    )
-    size = round(tokens / corpus.lengths.mean())
+    rows = read_rows(str(subject.problem_file(1000)))
+    corpus = tokenise(rows, Tokenizer(model_folder(subject.model)), 2048)
     examples = [
-        (row["tokens"].tolist(), (row["tokens"] * row["is_target"] - 100 * ~row["is_target"]).tolist())
-        for row in corpus.table.take(STEPS * size)
+        (row["tokens"].tolist(), np.where(row["is_target"], row["tokens"], -100).tolist())
+        for row in corpus.table
     ]
-    return fine_tune(subject.model, dtype, [examples[at : at + size] for at in range(0, len(examples), size)])
+    size = round(tokens / corpus.lengths.mean())
+    batches = (examples[at : at + size] for at in range(0, len(examples), size))
+    return (Step(*step) for step in fine_tune(subject.model, dtype, batches))

@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from mutjax.model import Llama
+from mutjax.model.compiling import forward_jit
 from mutjax.training.calculator.descent import minimise, storable
 
 _BATCH = 64
@@ -27,7 +28,7 @@ class Writer(NamedTuple):
     scale: Float[Array, "written"]
 
 
-@jax.jit
+@forward_jit
 def hidden_states(model: Llama, tokens: Array, segment_ids: Array) -> Float[Array, "batch time embed"]:
     return model(tokens, segment_ids).hidden.astype(jnp.float32)
 

@@ -1,0 +1,48 @@
+"""The options that XLA's CPU compiler needs to make fast code of `products`. They change no value."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from mutjax.model.llama import Llama
+
+_HARMFUL_PASSES = (
+    "tree_reduction_rewriter",  # stores the terms of a sum before adding them
+    "while-loop-invariant-code-motion",  # widens the weights ahead of the decoding loop
+    "cse_barrier_expander",  # drops barriers, without which rematerialisation saves almost no memory
+    "small-while-loop-hoisting",  # may put the whole decoding loop on one thread
+)
+_CPU_OPTIONS = {
+    "xla_disable_hlo_passes": ",".join(_HARMFUL_PASSES),
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",  # and not for sums
+    "xla_cpu_prefer_vector_width": 512,
+}
+_IN_ORDER = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+
+
+def tuned_jit(function: Callable[..., Any], *, widens: bool = False, **options: Any) -> Any:
+    """`jax.jit` for a whole program, which no other `jit` may then enclose.
+
+    One that `widens` its weights gives up some concurrency, to widen each just before its use.
+    """
+    for_cpu = _CPU_OPTIONS | (_IN_ORDER if widens else {})
+    return jax.jit(function, compiler_options=for_cpu if jax.default_backend() == "cpu" else None, **options)
+
+
+def may_widen(model: Llama) -> bool:
+    return model.dtype == jnp.float32
+
+
+def forward_jit(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function of a model and more: tuned when called alone, and plain within a user's transform."""
+    plain, tuned = jax.jit(function), functools.cache(lambda widens: tuned_jit(function, widens=widens))
+
+    @functools.wraps(function)
+    def run(model: Llama, *arguments: Any) -> Any:
+        enclosed = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((model, arguments)))
+        return (plain if enclosed else tuned(may_widen(model)))(model, *arguments)
+
+    return run
