@@ -1,4 +1,4 @@
-"""The compiled programs. Weights are arguments, and only array shapes cause a compilation."""
+"""The compiled programs. Weights are arguments, and only shapes and masks cause a compilation."""
 
 import functools
 from collections.abc import Callable
@@ -125,8 +125,9 @@ class Programs:
         weights, layout = jax.tree.flatten((model, mutation))
         self._size = sum(weight.size for weight in weights)
         self._bytes = sum(weight.nbytes for weight in weights)
+        masks = tuple(np.asarray(site.mask, bool).tobytes() for site in mutation.sites) if mutation else ()
         self.prefill, self.decode = (
-            functools.partial(_compiled(program, layout, may_widen(model)), weights)
+            functools.partial(_compiled(program, layout, masks, may_widen(model)), weights)
             for program in (prefill, decode)
         )
 
@@ -152,9 +153,15 @@ class Programs:
 
 
 @functools.cache
-def _compiled(program: Callable[..., Any], layout: Any, widens: bool) -> Callable[..., Any]:
+def _compiled(
+    program: Callable[..., Any], layout: Any, masks: tuple[bytes, ...], widens: bool
+) -> Callable[..., Any]:
     def on_leaves(weights: list[Array], cache: Cache, *arguments: Any) -> Any:
-        return program(*layout.unflatten(weights), cache, *arguments)
+        model, mutation = layout.unflatten(weights)
+        if mutation:  # as constants, masks are turned into indices once, and not at every step
+            sites = zip(mutation.sites, masks, strict=True)
+            mutation = Mutation(tuple(site.replace(mask=np.frombuffer(mask, bool)) for site, mask in sites))
+        return program(model, mutation, cache, *arguments)
 
     on_leaves.__name__ = program.__name__  # for profiles
     return tuned_jit(on_leaves, widens=widens, donate_argnames="cache")

@@ -141,9 +141,9 @@ class Generation:
         rng = Random(0)
         steps = [(rng.randrange(1000, 9999), rng.randrange(1000, 9999)) for _ in range(200)]
         sums = [f"{a} + {b} = {a + b}\n" for a, b in steps]
-        for batch in (1, 16):
-            cost(f"decode, batch {batch}, dark", [STORY] * batch, 48)
-            cost(f"decode, batch {batch}, busy", [sums[row] + sums[-row - 1] for row in range(batch)], 48)
+        for batch, tokens in [(1, 128), (16, 32)]:
+            cost(f"decode, batch {batch}, dark", [STORY] * batch, tokens)
+            cost(f"decode, batch {batch}, busy", [sums[row] + sums[-row - 1] for row in range(batch)], tokens)
         for work, text in [("dark", self._prose(2000)), ("busy", "".join(sums))]:
             prompt = self.lm.tokenizer.decode(self.lm.tokenizer.encode(text)[:500])
             cost(f"prefill of 500 tokens, {work}", [prompt], 1)
