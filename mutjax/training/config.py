@@ -52,9 +52,9 @@ class TrainConfig(Section):
     weight_decay: NonNegativeFloat = 0.0  # on matrices, not on norms or the mutation
     clip: PositiveFloat = 1.0
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"  # of the computation; auto: float32 on CPU only
-    attention: Literal["auto", "reference"] = "auto"  # auto: cuDNN on GPU, splash on TPU
+    attention: Literal["auto", "reference"] = "auto"  # auto: tiles on CPU, cuDNN on GPU, splash on TPU
     remat: bool = True
-    loss_chunk: PositiveInt = 128  # positions whose logits exist at once
+    loss_chunk: PositiveInt = 128  # targets a row whose logits exist at once
     validate_every: PositiveInt = 100
     save_every: PositiveInt = 100
     keep: PositiveInt = 2  # newest checkpoints

@@ -96,7 +96,7 @@ _summed_over_chunks.defvjp(_sum_and_gradients, _scaled)
 
 
 def cross_entropy(logits: Float[Array, "... classes"], labels: Array, counts: Array) -> Array:
-    # Picking the label by a comparison keeps a sharded vocabulary sharded, where indexing would gather it.
     logits -= largest(logits)
+    # Picking the label by a comparison keeps a sharded vocabulary sharded, where indexing would gather it.
     chosen = jnp.where(jnp.arange(logits.shape[-1]) == labels[..., None], logits, 0).sum(axis=-1)
     return jnp.where(counts > 0, jnp.log(jnp.exp(logits).sum(axis=-1)) - chosen, 0).sum()
