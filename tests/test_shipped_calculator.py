@@ -102,7 +102,7 @@ def test_inspect_shows_keys_results_and_reasons(lm):
 
 
 def test_the_program_has_no_host_callback_and_the_rule_no_float_product(lm):
-    program = decoding.logits.lower(lm.model, lm.mutation, np.zeros((1, 8), np.int32)).as_text()
+    program = jax.jit(decoding.logits).lower(lm.model, lm.mutation, np.zeros((1, 8), np.int32)).as_text()
     assert "callback" not in program
     assert "custom_call" not in program
     rule = lm.mutation.rule

@@ -168,6 +168,9 @@ def _mutate_site(
     def step(site: Site, z: Array, state: Any, segment_ids: Array) -> tuple[Array, Any, Aux]:
         return mutate_step(z, site.mask, site.params, state, segment_ids)
 
-    z = jnp.concatenate([activations[layer] for layer in site.layers], axis=-1)
+    *earlier, last = (activations[layer] for layer in site.layers)
+    apart = site.only_adds_to_its_last_layer  # then a prefill needn't compute that layer's MLP
+    z = jnp.concatenate([*earlier, jnp.zeros_like(last) if apart else last], axis=-1)
     z_hat, state, aux = on_own_rows(context.mesh, step, site, z, state, context.segments)
-    return z_hat[..., -activations[-1].shape[-1] :], state, aux
+    written = z_hat[..., -last.shape[-1] :]
+    return last + written if apart else written, state, aux

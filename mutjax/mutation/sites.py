@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
+import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool
 
@@ -21,6 +22,14 @@ class Site:
     layers: tuple[int, ...] = struct.field(pytree_node=False)
     mask: Bool[Array, "layers*hidden"]
     params: Params
+
+    @property
+    def only_adds_to_its_last_layer(self) -> bool:
+        """It reads none of that layer. False also where a traced mask leaves it unknown."""
+        if self.params.scale is None or isinstance(self.mask, jax.core.Tracer):
+            return False
+        earlier = np.asarray(self.mask).reshape(len(self.layers), -1)[:-1]
+        return earlier.sum() >= self.params.w_pre.shape[1]
 
 
 @struct.dataclass
