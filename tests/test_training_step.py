@@ -11,11 +11,12 @@ from runs import configure, losses, saved_weights, wire_calculator, write_sums
 from tiny import oracle, save_tiny_llama
 
 from mutjax.data.packing import Batch
+from mutjax.model.compiling import tuned_jit
 from mutjax.training.feeding import Feed
 from mutjax.training.loop import train
 from mutjax.training.losses import cross_entropy
 from mutjax.training.preparation import make_learner
-from mutjax.training.step import Stepper, make_schedule
+from mutjax.training.step import Stepper, global_norm, make_schedule
 from mutjax.weights.loading import open_stored
 from mutjax.weights.mutations import fingerprint
 from mutjax.weights.tokenizer import Tokenizer
@@ -180,6 +181,12 @@ def test_rematerialisation_and_the_chunked_loss_save_memory(tmp_path):
     frugal = working_bytes("train.remat=true")
     assert frugal < 0.6 * working_bytes("train.remat=false")
     assert frugal < 0.6 * working_bytes("train.loss_chunk=128")
+
+
+def test_the_norm_of_a_large_gradient_does_not_drift():
+    gradient = np.random.default_rng(0).standard_normal((49152, 576), np.float32)
+    exact = np.linalg.norm(gradient.astype(float))
+    assert float(tuned_jit(global_norm)({"embedding": gradient})) == pytest.approx(exact, rel=1e-5)
 
 
 def test_cross_entropy_is_finite_for_large_logits():

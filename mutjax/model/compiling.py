@@ -1,4 +1,4 @@
-"""The options that XLA's CPU compiler needs to make fast code of `products`. They change no value."""
+"""The options that XLA's CPU compiler needs to make fast code of `products`."""
 
 import functools
 from collections.abc import Callable
@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from mutjax.model.llama import Llama
 
 _HARMFUL_PASSES = (
-    "tree_reduction_rewriter",  # stores the terms of a sum before adding them
+    "tree_reduction_rewriter",  # stores a sum's terms; without it, sum millions of them in stages
     "while-loop-invariant-code-motion",  # widens the weights ahead of the decoding loop
     "cse_barrier_expander",  # drops barriers, without which rematerialisation saves almost no memory
     "small-while-loop-hoisting",  # may put the whole decoding loop on one thread

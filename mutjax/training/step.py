@@ -1,6 +1,6 @@
 """The optimizer, and the compiled programs that train and validate."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -77,7 +77,7 @@ class Stepper:
         metrics = {
             "loss": losses.language,
             **({"key_loss": losses.keys} if self.learner.calculator else {}),
-            "gradient_norm": optax.tree.norm(gradients),
+            "gradient_norm": global_norm(gradients),
             "lr": self.schedule(optax.tree.get(state.optimizer, "ScaleByAdamState").count),
             "tokens": (batch.segment_ids > 0).sum(),
         }
@@ -87,6 +87,12 @@ class Stepper:
         """The summed language loss, and the number of tokens in that sum."""
         losses = jax.lax.map(lambda part: summed_losses(self.learner, weights, frozen, part), batch)
         return losses.language.sum(), batch.is_target.sum()
+
+
+def global_norm(gradients: Weights) -> Array:
+    """Rows are summed first. Under `tuned_jit`, one sum over a large matrix would be out by a part in 500."""
+    by_row = {name: jnp.square(gradient).sum(axis=-1) for name, gradient in gradients.items()}
+    return jnp.sqrt(optax.tree.sum(jax.lax.optimization_barrier(by_row)))
 
 
 def make_schedule(config: RunConfig, steps: int) -> optax.Schedule:
@@ -107,9 +113,12 @@ def make_optimizer(config: RunConfig, schedule: optax.Schedule) -> optax.Gradien
     def decays(weights: Weights) -> dict[str, bool]:
         return {name: weight.ndim == 2 and not name.startswith(MUTATION) for name, weight in weights.items()}
 
+    def clipped(gradients: Any, _: Any) -> Any:
+        return optax.tree.scale(train.clip / jnp.maximum(global_norm(gradients), train.clip), gradients)
+
     train = config.train
     return optax.chain(
-        optax.clip_by_global_norm(train.clip),
+        optax.stateless(clipped),
         optax.adamw(schedule, *train.betas, weight_decay=train.weight_decay, mask=decays),
         optax.masked(
             optax.scale(config.mutation.lr / config.peak_lr), in_mutation
