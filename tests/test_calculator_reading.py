@@ -232,7 +232,10 @@ def test_skipping_prose_changes_no_readout():
         "5",
         "\\",
     ]
-    phrases = [keys[:count].tolist() for keys, count in map(keys_of, [*phrases, " is", " explain"])]
+    hidden_comma = " sqrt\\ so, 7 * 8 ="
+    phrases = [
+        keys[:count].tolist() for keys, count in map(keys_of, [*phrases, " is", " explain", hidden_comma])
+    ]
 
     def piece_of_text():
         if rng.random() < 0.15:

@@ -171,7 +171,7 @@ def _take_token(
 
 
 def _at_rest(progress: Progress) -> Array:
-    idle = progress.display.mode == Mode.IDLE
+    idle = (progress.display.mode == Mode.IDLE) & ~progress.escaped
     return idle & progress.parser.between_expressions & dialogue.sleeps(progress.dialogue)
 
 
