@@ -19,9 +19,10 @@ import typer
 
 import mutjax
 from mutjax.cli import options as opt
+from mutjax.data.arithmetic import Problem, binary, chain
 from mutjax.data.calculator import mix, phrasings
 from mutjax.data.calculator.phrasings import HELD_OUT, LOOKALIKES
-from mutjax.data.calculator.problems import FORMS, Problem, binary, chain
+from mutjax.data.calculator.problems import FORMS
 from mutjax.data.sources import fetch
 from mutjax.evaluation.answers import opens_with
 from mutjax.evaluation.calculator import Attempt, accuracy, attempt, firings

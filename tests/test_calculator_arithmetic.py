@@ -11,8 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from keypad import result
 
+from mutjax.data.arithmetic import written
 from mutjax.data.calculator import phrasings
-from mutjax.data.calculator.problems import FORMS, written
+from mutjax.data.calculator.problems import FORMS
 from mutjax.mutation.calculator.tape import Reason
 
 # Runs of nines and zeros make the longest carries.

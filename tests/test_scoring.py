@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from mutjax.data.calculator.problems import chain
+from mutjax.data.arithmetic import chain
 from mutjax.data.chains import word_chain
 from mutjax.evaluation.answers import agrees, final_letter, final_number, leading_number
 from mutjax.evaluation.statistics import accuracy_interval, compare, spread

@@ -10,8 +10,9 @@ import torch
 from tiny import SMOL, oracle, relative_error
 
 import mutjax
+from mutjax.data.arithmetic import Problem, binary
 from mutjax.data.calculator import phrasings
-from mutjax.data.calculator.problems import FORMS, Problem, binary
+from mutjax.data.calculator.problems import FORMS
 from mutjax.evaluation.calculator import accuracy, attempt
 from mutjax.inference import Calculation, decoding, drafting
 from mutjax.weights.mutations import PRETRAINED

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from mutjax.data.calculator.problems import Problem
+from mutjax.data.arithmetic import Problem
 from mutjax.evaluation.answers import opens_with
 from mutjax.inference import LanguageModel
 from mutjax.model import Llama

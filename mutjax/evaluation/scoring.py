@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
-from mutjax.data.calculator.problems import written
+from mutjax.data.arithmetic import written
 from mutjax.evaluation.answers import agrees, final_letter, final_number, leading_number
 from mutjax.evaluation.statistics import accuracy_interval
 from mutjax.evaluation.steps import check_steps

@@ -7,8 +7,8 @@ from pathlib import Path
 from random import Random
 from typing import Literal, NamedTuple
 
+from mutjax.data.arithmetic import ARITHMETIC, binary
 from mutjax.data.benchmarks import training_rows
-from mutjax.data.calculator.problems import ARITHMETIC, binary
 from mutjax.data.chains import MAX_STEPS, word_chain
 from mutjax.data.rows import read_rows
 from mutjax.data.sources import fetch

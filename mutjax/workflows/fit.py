@@ -13,9 +13,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from mutjax.data.arithmetic import binary
 from mutjax.data.calculator import blank_calculator, mix, phrasings
 from mutjax.data.calculator.mix import Labelled
-from mutjax.data.calculator.problems import FORMS, binary
+from mutjax.data.calculator.problems import FORMS
 from mutjax.data.calculator.targets import allowed_tokens, practice_places
 from mutjax.evaluation.calculator import accuracy, attempt, firings
 from mutjax.inference import LanguageModel

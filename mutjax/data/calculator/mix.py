@@ -11,12 +11,13 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from mutjax.data.arithmetic import binary
 from mutjax.data.benchmarks import training_rows
 from mutjax.data.calculator import phrasings
 from mutjax.data.calculator.labels import Span, key_labels, token_chord
 from mutjax.data.calculator.lexicon import CAPITALS, SIGNS, WORDS
 from mutjax.data.calculator.phrasings import LOOKALIKES, TRAINING
-from mutjax.data.calculator.problems import FORMS, binary
+from mutjax.data.calculator.problems import FORMS
 from mutjax.data.sources import fetch
 from mutjax.mutation import Calculator
 from mutjax.mutation.calculator.keys import Key

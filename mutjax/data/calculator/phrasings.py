@@ -6,7 +6,8 @@ The held-out families never enter a fit.
 from random import Random
 from typing import NamedTuple
 
-from mutjax.data.calculator.problems import FORMS, VERB_FORMS, WRITTEN_FORMS, Problem
+from mutjax.data.arithmetic import Problem
+from mutjax.data.calculator.problems import FORMS, VERB_FORMS, WRITTEN_FORMS
 
 
 class Phrasings(NamedTuple):
