@@ -1,16 +1,19 @@
 """`mutjax eval` and `mutjax experiment`."""
 
 import json
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import mutjax
 from mutjax.cli import options as opt
 from mutjax.cli.process import keep_freed_memory, quieten_libraries
+from mutjax.errors import MutjaxError
 
-_TASKS = "gsm8k, svamp, mawps, aqua, gsm_hard, gsm8k_steps, arithmetic, chains, wikitext, or a file."
+_TASKS = "gsm8k, svamp, mawps, aqua, gsm_hard, gsm8k_steps, arithmetic, chains, wikitext, replies, or a file."
 
 
 def evaluate(
@@ -27,20 +30,34 @@ def evaluate(
     data_dir: Annotated[
         Path | None, Option(help="Holds the public files; otherwise they are downloaded.")
     ] = None,
+    replies: Annotated[
+        list[Path] | None,
+        Option(help="For --task replies: a JSONL file or a folder of them; may be repeated."),
+    ] = None,
     batch_size: Annotated[int, Option(min=1)] = 32,
     dtype: opt.Dtype = "auto",
 ) -> None:
     """Score a model on a task. The same command resumes."""
     keep_freed_memory()
+    from mutjax.evaluation.replies import RepliesEvaluation
     from mutjax.evaluation.runner import Evaluation
 
-    evaluation = Evaluation.of(
-        task, limit=limit, shots=shots, max_new_tokens=max_new_tokens, data_dir=data_dir
-    )
+    run: Callable[..., dict[str, Any]]
+    if task.lower() == "replies":
+        if shots or text_calculator:
+            raise MutjaxError("--task replies takes neither --shots nor --text-calculator")
+        run = RepliesEvaluation.of(
+            replies or [], limit=limit, max_new_tokens=max_new_tokens, data_dir=data_dir
+        ).run
+    elif replies:
+        raise MutjaxError(f"--replies goes with --task replies, not with {task}")
+    else:
+        evaluation = Evaluation.of(
+            task, limit=limit, shots=shots, max_new_tokens=max_new_tokens, data_dir=data_dir
+        )
+        run = partial(evaluation.run, with_text_calculator=text_calculator)
     lm = mutjax.load(model, mutation=mutation, dtype=dtype)
-    summary = evaluation.run(
-        lm, output.expanduser(), model_name=model, with_text_calculator=text_calculator, batch_size=batch_size
-    )
+    summary = run(lm, output.expanduser(), model_name=model, batch_size=batch_size)
     print(json.dumps({name: value for name, value in summary.items() if name not in ("by", "outcomes")}))
 
 

@@ -1,34 +1,22 @@
 """Runs one task on one model, and keeps what it has done."""
 
-import hashlib
 import itertools
 import json
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
-from typing import IO, Any
+from typing import Any
 
-import jax
-import numpy as np
-
-import mutjax
 from mutjax.errors import MutjaxError
+from mutjax.evaluation.output import SUMMARY_FILE as SUMMARY_FILE
+from mutjax.evaluation.output import claim, digest, model_settings
 from mutjax.evaluation.perplexity import wikitext
 from mutjax.evaluation.scoring import score, summarise
 from mutjax.evaluation.steps import text_calculator
 from mutjax.evaluation.tasks import Item, Task, find_task
-from mutjax.files import lock, write_whole
 from mutjax.inference import LanguageModel
-from mutjax.weights.huggingface import read_json
-from mutjax.weights.mutations import fingerprint
 
-log = logging.getLogger(__name__)
-
-SAMPLES_FILE, SUMMARY_FILE, SETTINGS_FILE = "samples.jsonl", "summary.json", "settings.json"
-_BATCHES_BETWEEN_SAVES = 8  # rows idle while the last replies before a save finish
 _NEXT_QUESTION = "\nQuestion:"
 
 
@@ -77,34 +65,17 @@ class Evaluation:
         batch_size: int = 32,
     ) -> dict[str, Any]:
         """Write `samples.jsonl` and `summary.json`, going on from the samples already there."""
-        settings = self._settings(lm, with_text_calculator)
-        with _claim(output, settings) as file:
-            if self.task is None:
-                figures = wikitext(lm, self.data_dir, self.limit)
-            else:
-                samples = [json.loads(line) for line in file]
-                options = {
-                    "batch_size": batch_size,
-                    "tool": text_calculator if with_text_calculator else None,
-                }
-                while todo := self.items[len(samples) :][: _BATCHES_BETWEEN_SAVES * batch_size]:
-                    samples += (new := self._answer(lm, self.task, todo, options))
-                    file.write("".join(json.dumps(sample) + "\n" for sample in new).encode())
-                    file.flush()
-                    log.info("%s: %d of %d", self.name, len(samples), len(self.items))
-                figures = summarise(samples)
-            summary = {
-                "task": self.name,
-                **figures,
-                "model": model_name,
-                **settings,
-                "version": mutjax.__version__,
-            }
-            write_whole(output / SUMMARY_FILE, json.dumps(summary, indent=1).encode() + b"\n")
-        return summary
+        with claim(output, self._settings(lm, with_text_calculator)) as folder:
+            if (task := self.task) is None:
+                return folder.conclude(self.name, model_name, wikitext(lm, self.data_dir, self.limit))
+            options = {"batch_size": batch_size, "tool": text_calculator if with_text_calculator else None}
+            samples = folder.complete(
+                self.name, self.items, lambda batch: self._answer(lm, task, batch, options), batch_size
+            )
+            return folder.conclude(self.name, model_name, summarise(samples))
 
     def _answer(
-        self, lm: LanguageModel, task: Task, items: list[Item], options: dict[str, Any]
+        self, lm: LanguageModel, task: Task, items: Sequence[Item], options: dict[str, Any]
     ) -> list[dict[str, Any]]:
         prompts = [self._prompt(lm, item.question) for item in items]
         stop = {"raw": "\n", "plain": _NEXT_QUESTION}.get(self._format(lm))
@@ -130,39 +101,11 @@ class Evaluation:
 
     def _settings(self, lm: LanguageModel, with_text_calculator: bool) -> dict[str, Any]:
         """All that decides a reply."""
-        arrays = b"".join(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(lm.mutation))
         return {
-            "weights": fingerprint(lm.model.weights()),
-            "mutation": lm.mutation and f"{lm.mutation.rule.name} {_digest(arrays)}",
+            **model_settings(lm),
             "text_calculator": with_text_calculator,
-            "dtype": lm.model.dtype_name,
             "prompt_format": self._format(lm),
             "shots": len(self.examples),
             "max_new_tokens": self.task and self.task.max_new_tokens,
-            "problems": _digest(json.dumps(self.items or self.limit).encode()),
+            "problems": digest(json.dumps(self.items or self.limit).encode()),
         }
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
-
-
-@contextmanager
-def _claim(output: Path, settings: dict[str, Any]) -> Iterator[IO[bytes]]:
-    """The samples file of a new folder or of this same evaluation's, less any half-written line."""
-    started = (output / SETTINGS_FILE).exists()
-    if not started and any(path.stat().st_size for path in output.glob("*")):
-        raise MutjaxError(f"{output} already holds other files: choose a new or empty folder as the output")
-    output.mkdir(parents=True, exist_ok=True)
-    with (output / SAMPLES_FILE).open("a+b") as file:
-        lock(file, output)
-        earlier = read_json(output / SETTINGS_FILE) if started else settings
-        if changed := [name for name, value in settings.items() if earlier.get(name) != value]:
-            raise MutjaxError(
-                f"{output} holds an evaluation with other {', '.join(changed)}: choose another output"
-            )
-        write_whole(output / SETTINGS_FILE, json.dumps(settings, indent=1).encode() + b"\n")
-        file.seek(0)
-        file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))
-        file.seek(0)
-        yield file

@@ -1,75 +1,109 @@
-"""Arithmetic as written in plain text, worked out on the host: to score steps, and as the rival baseline.
+"""Judges what a text writes after `=`: to score steps, to measure a mutation, and as the rival baseline."""
 
-None of this shares code with the calculator that it judges.
-"""
-
-import ast
-import operator
 import re
-from collections.abc import Iterator
 from fractions import Fraction
+from typing import Literal
 
 from mutjax.data.arithmetic import written
+from mutjax.evaluation.expressions import DOLLARS, Expression, ending_expression, opening_expression
 
-_OPERATORS = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv}
-_SPELLINGS = {
-    r"\\times|\\cdot|[×·]|(?<=[\d ])x(?= ?[\d$(])": "*",
-    r"\\div|÷": "/",
-    "[−–]": "-",
-    r"\\?\$|(?<=\d),(?=\d{3})": "",
-}
-_LONGEST_EXPRESSION = 400
-_STATED = re.compile(r"= ?\\?\$?(-?[\d,]{0,200}\.?\d{1,200})(?![\d%/]|[.,]\d| ?[-+*/x×] ?[\d$(])")
+Verdict = Literal["slip", "sound", "true_step", "false_step", "other"]
+
+_DECIMAL = re.compile(
+    r"-?\d*(?:\.(?P<decimals>\d+))?(?:(?:e|\*10\^\(?)(?P<exponent>[-+]?\d{1,3})\)?)?(?P<percent>%)?"
+)
+_FRACTION = re.compile(r"-?(\d+&)?(\d+/\d+|\(-?\d+\)/\(\d+\))%?")
+_FACTORS = (
+    2,
+    3,
+    4,
+    7,
+    8,
+    10,
+    12,
+    16,
+    20,
+    24,
+    30,
+    36,
+    52,
+    60,
+    100,
+    365,
+    1000,
+    2000,
+    3600,
+    5280,
+)  # between units
+_ROOT_ERROR = Fraction(1, 10**40)
 
 
-def trailing_value(text: str) -> Fraction | None:
-    """The value of the arithmetic that `text` ends with, if it has an operator and stands alone."""
-    text = text[-_LONGEST_EXPRESSION:].rpartition("\n")[2]
-    for spelling, plain in _SPELLINGS.items():
-        text = re.sub(spelling, plain, text)
-    before = text.rstrip("0123456789.+-*/() ")
-    run = text[len(before) :]
-    expression = re.split(r"\. |^[-*] (?=\S)" if not before else r"\. ", run)[-1]
-    if before[-1:].isalnum() and expression == run and not re.match(r" [\d(.]", run):
-        return None  # the tail of "2x + 3"
-    numbers = iter(re.findall(r"[\d.]+", expression))
-    try:
-        tree = ast.parse(re.sub(r"[\d.]+", "n", expression).strip(), mode="eval").body
-        return _evaluate(tree, numbers) if isinstance(tree, ast.BinOp) else None
-    except (SyntaxError, ValueError, ZeroDivisionError):
-        return None
+def judge(before: str, after: str, *, finished: bool = True) -> Verdict:
+    """What `after` is, as the right side of `before =`. Unless `finished`, it was cut off at its end.
+
+    A lone number is sound or a slip, and further arithmetic is a true or a false step.
+    """
+    if not (left := ending_expression(before)) or not (opening := opening_expression(after)):
+        return "other"
+    right, rest = opening
+    decimal = _DECIMAL.fullmatch(right.plain)
+    goes_on = bool(rest) and rest[0].text == "="
+    lone = bool(decimal or (_FRACTION.fullmatch(right.plain) and not goes_on))
+    if not finished and not rest and not (decimal and decimal["decimals"]) and not after[-1].isalpha():
+        return "other"
+    if _shows(left, right, decimal) if decimal else _equals(left, right):
+        return "sound" if lone else "true_step"
+    if _changes_unit(left, right, before, after):
+        return "other"
+    return "slip" if lone else "false_step"
 
 
-def _evaluate(node: ast.expr, numbers: Iterator[str]) -> Fraction:
-    match node:
-        case ast.Name():
-            return Fraction(next(numbers))
-        case ast.UnaryOp(op=ast.USub()):
-            return -_evaluate(node.operand, numbers)
-        case ast.BinOp() if type(node.op) in _OPERATORS:
-            return _OPERATORS[type(node.op)](_evaluate(node.left, numbers), _evaluate(node.right, numbers))
-    raise ValueError("not arithmetic")
+def _shows(left: Expression, number: Expression, form: re.Match[str]) -> bool:
+    """Whether a decimal is the value, rounded or cut at its last digit."""
+    place = Fraction(10) ** (int(form["exponent"] or 0) - len(form["decimals"] or ""))
+    scale = 100 if form["percent"] else 1
+    readings = [(number.value * scale, left.value * scale)]
+    if form["percent"] and (abs(left.value) >= 1 or "100" in left.plain):
+        readings.append((number.value * 100, left.value))  # 3/4 * 100 = 75%
+    return any(
+        shown == true or (shown * true > 0 and -place / 2 <= abs(true) - abs(shown) < place)
+        for shown, true in readings
+    )
+
+
+def _equals(left: Expression, step: Expression) -> bool:
+    """A step may round what it has worked out, to two decimals or more."""
+    rounded = [number for number in re.findall(r"\d*\.\d{2,}", step.plain) if number not in left.plain]
+    errors = (
+        Fraction(1, 10 ** len(number.partition(".")[2])) / value
+        for number in rounded
+        if (value := Fraction(number))
+    )
+    return abs(step.value - left.value) <= abs(left.value) * sum(errors, _ROOT_ERROR)
+
+
+def _changes_unit(left: Expression, right: Expression, before: str, after: str) -> bool:
+    """As in `6 * 55 cents = $3.30`, which the numbers alone can't settle."""
+    stated = right.measures | ({DOLLARS} if re.match(r"\s*\\?\$", after) else set())
+    given = left.measures or ({DOLLARS} if "$" in before.rpartition("\n")[2] else set())
+    converts = any(new[0] == old[0] for new in stated - given for old in given)
+    return (
+        converts
+        and left.value != 0
+        and any(right.value / left.value in (n, Fraction(1, n)) for n in _FACTORS)
+    )
 
 
 def check_steps(reply: str) -> list[bool]:
-    """For each `expression = number` in a reply, whether the number is right to the decimals written."""
-    verdicts = []
-    for stated in _STATED.finditer(reply):
-        if (value := trailing_value(reply[: stated.start()])) is not None:
-            number = stated[1].replace(",", "")
-            decimals = len(number.partition(".")[2])
-            slack = Fraction(1, 2 * 10**decimals) if decimals or abs(value) >= 10**9 else 0
-            verdicts.append(abs(Fraction(number) - value) <= slack)
-    return verdicts
+    """For each `expression = number` in a reply, whether the number is right to the digits written."""
+    verdicts = (judge(reply[: sign.start()], reply[sign.end() :]) for sign in re.finditer("=", reply))
+    return [verdict == "sound" for verdict in verdicts if verdict in ("sound", "slip")]
 
 
 def text_calculator(text: str) -> str:
     """What a calculator in the sampling loop writes next: a result after `=`, as in GSM8K's paper."""
     body = text.rstrip(" $")
-    if (
-        not body.endswith("=")
-        or (value := trailing_value(body[:-1])) is None
-        or not (result := written(value))
-    ):
+    expression = ending_expression(body[:-1]) if body.endswith("=") else None
+    if not expression or not (result := written(expression.value)):
         return ""
     return f" {result}" if text.endswith(" =") else result

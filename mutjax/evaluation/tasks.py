@@ -129,7 +129,8 @@ def find_task(name: str) -> Task:
     if name.lower() in TASKS:
         return TASKS[name.lower()]
     if not Path(name).expanduser().is_file():
-        raise MutjaxError(f"{name} is neither a file nor a task: choose from {', '.join(TASKS)}, wikitext")
+        names = ", ".join([*TASKS, "wikitext"])
+        raise MutjaxError(f"{name} is neither a file nor a task: choose from {names}, replies")
     return Task(lambda _: _users_items(name), examples=_examples_from("gsm8k"))
 
 
