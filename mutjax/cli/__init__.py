@@ -10,7 +10,7 @@ import typer
 
 import mutjax
 from mutjax.cli.convert import convert
-from mutjax.cli.evaluate import evaluate, experiment
+from mutjax.cli.evaluate import evaluate, experiment, harness
 from mutjax.cli.generate import chat, generate
 from mutjax.cli.train import train
 from mutjax.errors import MutjaxError
@@ -21,6 +21,10 @@ app = typer.Typer(
 )
 for command in (generate, chat, train, evaluate, experiment, convert):
     app.command("eval" if command is evaluate else None)(command)
+# Every argument, --help too, belongs to lm_eval.
+app.command(
+    add_help_option=False, context_settings={"allow_extra_args": True, "ignore_unknown_options": True}
+)(harness)
 
 
 def _print_version(wanted: bool) -> None:

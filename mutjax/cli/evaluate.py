@@ -1,12 +1,15 @@
-"""`mutjax eval` and `mutjax experiment`."""
+"""`mutjax eval`, `mutjax harness` and `mutjax experiment`."""
 
 import json
+import sys
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 import mutjax
 from mutjax.cli import options as opt
@@ -59,6 +62,18 @@ def evaluate(
     lm = mutjax.load(model, mutation=mutation, dtype=dtype)
     summary = run(lm, output.expanduser(), model_name=model, batch_size=batch_size)
     print(json.dumps({name: value for name, value in summary.items() if name not in ("by", "outcomes")}))
+
+
+def harness(context: Context) -> None:
+    """Run lm-evaluation-harness, with lm_eval's own arguments and the further model `mutjax`."""
+    if not find_spec("lm_eval"):
+        raise MutjaxError('lm-evaluation-harness isn\'t installed: run pip install ".[harness]"')
+    keep_freed_memory()
+    import_module("mutjax.evaluation.harness")  # registers the model
+    from lm_eval.__main__ import cli_evaluate
+
+    sys.argv = ["mutjax harness", *context.args]  # it reads no other list
+    cli_evaluate()
 
 
 def experiment(

@@ -2,13 +2,18 @@
 
 from typing import Any
 
+import lm_eval.models  # noqa: F401  # the harness lists its own models only while its registry is empty
 from lm_eval.api.instance import Instance
 from lm_eval.api.model import LM
 from lm_eval.api.registry import register_model
+from lm_eval.models.utils import normalize_gen_kwargs
 
 from mutjax.errors import MutjaxError
-from mutjax.evaluation.perplexity import log_probabilities
+from mutjax.evaluation.likelihoods import Ending, log_likelihoods
 from mutjax.inference import DEFAULT_MODEL, load
+from mutjax.weights.tokenizer import CHAT_DATE
+
+_FOR_OTHER_MODELS = {"device", "max_batch_size", "trust_remote_code"}  # the harness passes these to all
 
 
 @register_model("mutjax")
@@ -19,9 +24,11 @@ class MutjaxLM(LM):
         mutation: str | None = "auto",
         dtype: str = "auto",
         batch_size: int | str = 32,
-        **_: Any,
+        **others: Any,
     ) -> None:
         super().__init__()
+        if unknown := sorted(set(others) - _FOR_OTHER_MODELS):
+            raise MutjaxError(f"the model takes pretrained, mutation and dtype, not {', '.join(unknown)}")
         self.lm = load(pretrained, mutation=mutation, dtype=dtype)
         self.name, self.batch_size = pretrained, int(batch_size) if str(batch_size).isdecimal() else 32
         self.context_length = self.lm.model.config.max_position_embeddings
@@ -32,12 +39,12 @@ class MutjaxLM(LM):
             by_options.setdefault(repr(request.args[1]), []).append(index)
         texts: dict[int, str] = {}
         for indices in by_options.values():
-            given = requests[indices[0]].args[1]
+            given = normalize_gen_kwargs(requests[indices[0]].args[1])
             outs = self.lm.generate(
                 [requests[index].args[0] for index in indices],
-                stop=given.get("until"),
-                max_new_tokens=given.get("max_gen_toks", 256),
-                temperature=given.get("temperature", 1.0) if given.get("do_sample") else 0.0,
+                stop=[text for text in given["until"] if text],
+                max_new_tokens=given["max_gen_toks"],
+                temperature=float(given.get("temperature", 1.0)) if given["do_sample"] else 0.0,
                 top_k=given.get("top_k"),
                 top_p=given.get("top_p", 1.0),
                 batch_size=self.batch_size,
@@ -46,23 +53,23 @@ class MutjaxLM(LM):
         return [texts[index] for index in range(len(requests))]
 
     def loglikelihood(self, requests: list[Instance]) -> list[tuple[float, bool]]:
-        return [self._continuation(*request.args) for request in requests]
+        endings = [self._ending(*request.args) for request in requests]
+        return log_likelihoods(self.lm, endings, self.batch_size)
 
-    def _continuation(self, context: str, continuation: str) -> tuple[float, bool]:
+    def _ending(self, context: str, continuation: str) -> Ending:
         # A space belongs to the word after it.
         given, ids = (self._encode(text, context) for text in (context.rstrip(), context + continuation))
         if (count := len(ids) - len(given)) >= self.context_length:
             raise MutjaxError(f"a continuation has {count} tokens, but the context is {self.context_length}")
-        scores, likeliest = log_probabilities(self.lm, ids[-self.context_length :])
-        return float(scores[len(scores) - count :].sum()), bool(likeliest[len(scores) - count :].all())
+        return Ending(ids[-self.context_length :], max(count, 0))
 
     def loglikelihood_rolling(self, requests: list[Instance]) -> list[float]:
-        totals, stride = [], min(self.context_length, 2048) - 1
-        for request in requests:
-            ids = self._encode(request.args[0], "")
-            windows = (ids[start : start + stride + 1] for start in range(0, len(ids) - 1, stride))
-            totals.append(sum(float(log_probabilities(self.lm, window)[0].sum()) for window in windows))
-        return totals
+        stride = min(self.context_length, 2048) - 1
+        texts = [self._encode(request.args[0], "") for request in requests]
+        windows = [[ids[at : at + stride + 1] for at in range(0, len(ids) - 1, stride)] for ids in texts]
+        endings = [Ending(window, len(window) - 1) for own in windows for window in own]
+        scores = iter(log_likelihoods(self.lm, endings, self.batch_size))
+        return [sum((next(scores)[0] for _ in own), 0.0) for own in windows]
 
     def _encode(self, text: str, context: str) -> list[int]:
         """With no context and no BOS, an end token stands first, so that the first real one gets a score."""
@@ -76,4 +83,12 @@ class MutjaxLM(LM):
     def apply_chat_template(
         self, chat_history: list[dict[str, str]], add_generation_prompt: bool = True
     ) -> str:
-        return self.lm.tokenizer.render_chat(chat_history, open_reply=add_generation_prompt)
+        """Without a generation prompt, the text ends inside the last message, for the model to go on."""
+        tokenizer = self.lm.tokenizer
+        if add_generation_prompt or not tokenizer.has_chat_template:
+            return tokenizer.render_chat(chat_history)
+        return str(
+            tokenizer.hf.apply_chat_template(
+                chat_history, tokenize=False, continue_final_message=True, date_string=CHAT_DATE
+            )
+        )
