@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mutjax.errors import MutjaxError as MutjaxError
+    from mutjax.evaluation.answers import is_right as is_right
     from mutjax.inference import LanguageModel as LanguageModel
     from mutjax.inference import load as load
     from mutjax.mutation import Calculator as Calculator
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 # Names load on first use, so that `mutjax --help` doesn't wait for JAX.
 _EXPORTS = {
     "errors": "MutjaxError",
+    "evaluation.answers": "is_right",
     "inference": "LanguageModel load",
     "mutation": "Calculator Elementwise Mutation Params Rule init_params lane_mask mutate mutate_step "
     "register_rule",

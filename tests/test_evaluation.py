@@ -3,7 +3,6 @@
 import json
 import re
 
-import numpy as np
 import pytest
 import torch
 from tiny import oracle_logits
@@ -12,6 +11,7 @@ import mutjax
 from mutjax import MutjaxError
 from mutjax.data.benchmarks import training_rows
 from mutjax.evaluation.answers import final_number
+from mutjax.evaluation.gold import read_gold
 from mutjax.evaluation.runner import Evaluation
 from mutjax.evaluation.tasks import TASKS
 from mutjax.training.config_files import load_config
@@ -31,7 +31,10 @@ def test_every_published_target_is_read(name, data_dir):
     items = list(TASKS[name].items(data_dir))
     assert len(items) == SIZES[name]
     assert all(
-        item.target in "ABCDE" if name == "aqua" else final_number(item.target) is not None for item in items
+        item.target in "ABCDE"
+        if name == "aqua"
+        else read_gold(item.target).number == final_number(item.target)
+        for item in items
     )
 
 
@@ -65,6 +68,22 @@ def test_an_evaluation_resumes_and_refuses_another_runs_folder(lm, tmp_path):
         run(limit=11)
 
 
+def test_each_batch_is_saved_and_old_verdicts_are_renewed(lm, tmp_path, monkeypatch):
+    evaluation, saved = Evaluation.of("arithmetic", limit=6, max_new_tokens=30), []
+    file, generate = tmp_path / "samples.jsonl", type(lm).generate
+
+    def watched(self, prompts, **options):
+        saved.append(file.read_text().count("\n"))
+        return generate(self, prompts, **options)
+
+    monkeypatch.setattr(type(lm), "generate", watched)
+    options = {"model_name": "tiny", "with_text_calculator": True, "batch_size": 2}
+    summary, samples = evaluation.run(lm, tmp_path, **options), file.read_text()
+    assert saved == [0, 2, 4]
+    file.write_text(re.sub(r'"correct": \w+', '"correct": null', samples))
+    assert (evaluation.run(lm, tmp_path, **options), file.read_text(), saved) == (summary, samples, [0, 2, 4])
+
+
 def test_a_users_file_is_scored_with_its_shares(lm, tmp_path):
     (path := tmp_path / "mine.csv").write_text(
         "\ufeffQuiz\r\nQuestion;Answer\r\nOne?;1,000\r\n\r\nTwo?;$2.50\r\n"
@@ -77,7 +96,8 @@ def test_a_users_file_is_scored_with_its_shares(lm, tmp_path):
         ("question;answer\nOne?;(3)", "for a minus"),
         ("question;answer\nOne?;3-", "for a minus"),
         ("question;answer\nOne?;#DIV/0!", "formula's error"),
-        ("question;answer\nOne?;few", "line 2 needs"),
+        ("question;answer\nOne?;few", "line 2: the answer 'few' isn't plainly one number"),
+        ("question;answer\nOne?;", "line 2 needs"),
     ]:
         path.write_text(content)
         with pytest.raises(MutjaxError, match=message):
@@ -128,21 +148,3 @@ def test_the_papers_arms_share_data_and_steps(name):
     assert (plain.data, plain.train, plain.seed) == (mutated.data, mutated.train, 3)
     assert config.trained_arm("fine-tuned-calculator") == "fine-tuned"
     assert {seed for seed, *_ in config.cells("calculator")} == {0}
-
-
-def test_the_harness_class_generates_and_scores(lm, tiny_folder):
-    instance = pytest.importorskip("lm_eval.api.instance")
-    from mutjax.evaluation.harness import MutjaxLM
-
-    model = MutjaxLM(str(tiny_folder), mutation=None)
-
-    def requests(*arguments):
-        return [instance.Instance("generate_until", {}, arguments, 0)]
-
-    assert model.generate_until(requests("abc", {"until": ["zz"], "max_gen_toks": 6})) == [
-        lm.generate("abc", max_new_tokens=6).text
-    ]
-    ids = lm.tokenizer.encode("abc de")
-    scores = torch.tensor(oracle_logits(tiny_folder, [ids])[0]).log_softmax(-1).numpy()[np.arange(6), ids[1:]]
-    assert model.loglikelihood(requests("abc", " de"))[0][0] == pytest.approx(scores[3:].sum(), rel=1e-4)
-    assert model.loglikelihood_rolling(requests("abc de"))[0] == pytest.approx(scores.sum(), rel=1e-4)

@@ -11,9 +11,11 @@ from scipy import stats
 
 from mutjax.data.arithmetic import chain
 from mutjax.data.chains import word_chain
-from mutjax.evaluation.answers import agrees, final_letter, final_number, leading_number
+from mutjax.evaluation.answers import final_number, leading_number
+from mutjax.evaluation.choices import final_letter
 from mutjax.evaluation.statistics import accuracy_interval, compare, spread
 from mutjax.evaluation.steps import check_steps, text_calculator
+from mutjax.evaluation.values import agrees
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,7 @@ from mutjax.evaluation.steps import judge
         ("It is 12 feet long because √(144)", "12"),
         ("**Total:** 4 + 5", "9"),
         *((text, None) for text in ["2x + 3", "x - 3 * 4", "age - 5 * 2", "f(2) + 3 * 4", "12", "1 / 0"]),
+        ("10^999 * " * 5 + "1", None),
         *((text, None) for text in ["sin 30 + 2", "half of 6 + 2", r"\log_2 8 + 1", "5! / 3 + 1", "9^9^9"]),
         *(
             (text, None)

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from mutjax.evaluation.notation import END, Symbol, symbols
 
 _LONGEST_LINE = 400
-_MOST_BITS = 20_000
+_MOST_BITS = 10_000
 _ROOTS = Context(prec=60)
 # Beside a number, these make it another value.
-_MODIFIERS = re.compile(
+MODIFIERS = re.compile(
     r"(arc)?(sin|cos|tan|cot|sec|csc)h?|(co)?(sine|tangent)|log(arithm)?|ln|exp|mod(ulo)?|remainder|choose"
     r"|factorial|root|squared?|cubed?|power|twice|double|triple|half|third|quarter|negative|reciprocal|pi"
     r"|dozen|hundred|thousand|[mb]illion|trillion"
@@ -71,7 +71,7 @@ def _stands_alone(before: Sequence[Symbol], expression: Sequence[Symbol]) -> boo
         governing = earlier if last.text == "of" else last
         share = last.text == "of" and (earlier.kind == "number" or earlier.text in ("%", ")"))
         mixed = last.text == "and" and earlier.kind == "number" and second.text == "/"  # 1 and 1/4
-        modified = last.text == "than" or _MODIFIERS.fullmatch(governing.text)
+        modified = last.text == "than" or MODIFIERS.fullmatch(governing.text)
         return first.spaced and not (subtracts or variable or share or mixed or modified)
     if last.text == "(":
         return last.spaced  # a remark, not a function's argument
@@ -83,7 +83,7 @@ def _stands_alone(before: Sequence[Symbol], expression: Sequence[Symbol]) -> boo
 def _ends_there(following: Symbol, after: Symbol) -> bool:
     if following.kind == "word":
         remainder = following.text == "r" and after.kind == "number"
-        return following.spaced and not remainder and not _MODIFIERS.fullmatch(following.text)
+        return following.spaced and not remainder and not MODIFIERS.fullmatch(following.text)
     if following.text in (",", ".", ":"):
         return after.spaced or after.kind != "number"
     return following.text in ("", "=", ";", ")", '"', "?") or (following.text == "(" and following.spaced)
@@ -95,7 +95,7 @@ def _parse(found: Sequence[Symbol]) -> Expression | None:
         value = parser.sum()
     except (ValueError, ArithmeticError, RecursionError):
         return None
-    if parser.peek() is not END:
+    if parser.peek() is not END or _bits(value) > _MOST_BITS:
         return None
     return Expression(value, "".join(parser.plain), frozenset(parser.measures))
 
@@ -248,7 +248,7 @@ class _Parser:
 
 
 def _is_unit(word: Symbol) -> bool:
-    reserved = _MODIFIERS.fullmatch(word.text) or _LINKS.fullmatch(word.text)
+    reserved = MODIFIERS.fullmatch(word.text) or _LINKS.fullmatch(word.text)
     return word.kind == "word" and len(word.text) > 1 and (word.text == "square" or not reserved)
 
 
@@ -260,9 +260,13 @@ def _measure(word: str) -> Measure | None:
     return None
 
 
+def _bits(value: Fraction) -> int:
+    return max(value.numerator.bit_length(), value.denominator.bit_length())
+
+
 def _power(base: Fraction, exponent: Fraction) -> Fraction:
     """Exact where the result is a small rational, and otherwise to 60 digits."""
-    if abs(exponent) * max(base.numerator.bit_length(), base.denominator.bit_length()) > _MOST_BITS:
+    if abs(exponent) * _bits(base) > _MOST_BITS:
         raise ValueError("too large")
     if exponent.denominator == 1:
         return base**exponent.numerator

@@ -44,10 +44,13 @@ class Output:
         samples = [json.loads(line) for line in self.samples_file]
         while batch := problems[len(samples) : len(samples) + batch_size]:
             samples += (new := answer(batch))
-            self.samples_file.write("".join(json.dumps(sample) + "\n" for sample in new).encode())
+            self.samples_file.write(_lines(new))
             self.samples_file.flush()
             log.info("%s: %d of %d", task, len(samples), len(problems))
         return samples
+
+    def replace_samples(self, samples: list[Sample]) -> None:
+        write_whole(self.folder / SAMPLES_FILE, _lines(samples))
 
     def conclude(self, task: str, model_name: str, figures: dict[str, Any]) -> dict[str, Any]:
         summary = {
@@ -59,6 +62,10 @@ class Output:
         }
         write_whole(self.folder / SUMMARY_FILE, json.dumps(summary, indent=1).encode() + b"\n")
         return summary
+
+
+def _lines(samples: list[Sample]) -> bytes:
+    return "".join(json.dumps(sample) + "\n" for sample in samples).encode()
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from mutjax.errors import MutjaxError
 from mutjax.evaluation.output import SUMMARY_FILE as SUMMARY_FILE
 from mutjax.evaluation.output import claim, digest, model_settings
 from mutjax.evaluation.perplexity import wikitext
-from mutjax.evaluation.scoring import score, summarise
+from mutjax.evaluation.scoring import score, summarise, verdict
 from mutjax.evaluation.steps import text_calculator
 from mutjax.evaluation.tasks import Item, Task, find_task
 from mutjax.inference import LanguageModel
@@ -72,7 +72,14 @@ class Evaluation:
             samples = folder.complete(
                 self.name, self.items, lambda batch: self._answer(lm, task, batch, options), batch_size
             )
-            return folder.conclude(self.name, model_name, summarise(samples))
+            # Those of an earlier release had another scorer.
+            rescored = [
+                sample | verdict(task, item, sample["reply"])
+                for item, sample in zip(self.items, samples, strict=True)
+            ]
+            if rescored != samples:
+                folder.replace_samples(rescored)
+            return folder.conclude(self.name, model_name, summarise(rescored))
 
     def _answer(
         self, lm: LanguageModel, task: Task, items: Sequence[Item], options: dict[str, Any]
@@ -107,5 +114,5 @@ class Evaluation:
             "prompt_format": self._format(lm),
             "shots": len(self.examples),
             "max_new_tokens": self.task and self.task.max_new_tokens,
-            "problems": digest(json.dumps(self.items or self.limit).encode()),
+            "problems": digest(json.dumps([item[:3] for item in self.items] or self.limit).encode()),
         }

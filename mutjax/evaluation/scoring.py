@@ -2,42 +2,43 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from fractions import Fraction
 from typing import Any
 
 from mutjax.data.arithmetic import written
-from mutjax.evaluation.answers import agrees, final_letter, final_number, leading_number
+from mutjax.evaluation.answers import final_number, is_right, leading_number, opens_with
+from mutjax.evaluation.choices import final_letter
+from mutjax.evaluation.output import Sample
 from mutjax.evaluation.statistics import accuracy_interval
 from mutjax.evaluation.steps import check_steps
 from mutjax.evaluation.tasks import Item, Task
 from mutjax.inference import Generation
 
-Sample = dict[str, Any]
-
 
 def score(task: Task, item: Item, out: Generation) -> Sample:
     """`out.text` already ends before any stop string."""
-    if task.answer == "letter":
-        predicted = final_letter(out.text)
-        correct = predicted == item.target
-    else:
-        target = final_number(item.target)
-        assert target is not None
-        value = (leading_number if task.answer == "leading" else final_number)(out.text)
-        predicted = None if value is None else written(value) or str(value)
-        correct = value == target if task.answer == "leading" else agrees(value, Fraction(target))
     return {
         "question": item.question,
         "reply": out.text,
-        "predicted": predicted,
         "target": item.target,
-        "correct": correct,
+        **verdict(task, item, out.text),
         "calculations": [vars(calculation) for calculation in out.calculations],
-        "steps": [] if task.answer == "leading" else check_steps(out.text),
         # Raw text has no natural end, and its answer comes first.
         "truncated": task.answer != "leading" and out.finish_reason in ("length", "context"),
         "groups": item.groups,
     }
+
+
+def verdict(task: Task, item: Item, reply: str) -> Sample:
+    """The part of a sample that the scorer decides."""
+    if task.answer == "letter":
+        predicted = final_letter(reply, item.options)
+    else:
+        value = (leading_number if task.answer == "leading" else final_number)(reply)
+        predicted = None if value is None else written(value) or str(value)
+    if task.answer == "leading":
+        return {"predicted": predicted, "correct": opens_with(reply, item.target), "steps": []}
+    correct = is_right(reply, item.target, item.options)
+    return {"predicted": predicted, "correct": correct, "steps": check_steps(reply)}
 
 
 def summarise(samples: Sequence[Sample]) -> dict[str, Any]:

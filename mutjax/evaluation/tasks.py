@@ -13,24 +13,18 @@ from mutjax.data.chains import MAX_STEPS, word_chain
 from mutjax.data.rows import read_rows
 from mutjax.data.sources import fetch
 from mutjax.errors import MutjaxError
-from mutjax.evaluation.answers import final_number
+from mutjax.evaluation.user_files import read_problems
 
 GENERATED_PROBLEMS = 480
 MAX_DIGITS = 12
 _NOTE = re.compile(r"<<.*?=([^=]*?)>>")  # GSM8K's mark on a step
-# How spreadsheets write numbers that would be misread.
-_DOUBTFUL = {
-    "a decimal comma": r"[^\w=]*[\d.]*\d,(\d{1,2}|\d{4,})\b[^\d=]*",
-    "spaces or apostrophes between thousands": r"[^\w=]*\d{1,3}([\s'’]\d{3})+([.,]\d+)?[^\d=]*",
-    "brackets or a last dash for a minus": r"\W*\([^\w]*[\d.,]+\)|\W*[\d.,]+[-−]",
-    "come from a formula's error": r"#[A-Z]\S*",
-}
 
 
 class Item(NamedTuple):
     question: str
     target: str
     groups: dict[str, int | str]  # accuracy is also reported by each of these
+    options: tuple[str, ...] | None = None  # the texts of a multiple-choice question, A first
 
 
 class Task(NamedTuple):
@@ -76,8 +70,9 @@ def _mawps(data_dir: Path | None) -> Iterator[Item]:
 
 def _aqua(data_dir: Path | None) -> Iterator[Item]:
     for row in _fields("aqua/test.json", data_dir):
-        options = "".join(f"\n({option[0]}) {option[2:].strip()}" for option in row["options"])
-        yield Item(f"{row['question']}\nOptions:{options}", row["correct"], {})
+        options = tuple(option[2:].strip() for option in row["options"])
+        listed = "".join(f"\n({letter}) {option}" for letter, option in zip("ABCDE", options, strict=True))
+        yield Item(f"{row['question']}\nOptions:{listed}", row["correct"], {}, options)
 
 
 def _gsm_hard(data_dir: Path | None) -> Iterator[Item]:
@@ -135,13 +130,4 @@ def find_task(name: str) -> Task:
 
 
 def _users_items(path: str) -> Iterator[Item]:
-    for where, row in read_rows(path):
-        question, answer = (
-            str(next((row[name] for name in names if row.get(name) is not None), "")).strip()
-            for names in [("question", "prompt"), ("answer", "completion")]
-        )
-        if not question or final_number(answer) is None:
-            raise MutjaxError(f"{where} needs a question and an answer that is or ends with a number")
-        if doubt := next((kind for kind, form in _DOUBTFUL.items() if re.fullmatch(form, answer)), None):
-            raise MutjaxError(f"{where}: the answer {answer!r} may have {doubt}; write it like -1234.5")
-        yield Item(question, answer, {})
+    return (Item(question, answer, {}) for question, answer in read_problems(path))
