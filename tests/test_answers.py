@@ -166,3 +166,9 @@ def test_a_cell_is_read_whole_or_refused(tmp_path):
 def test_a_row_of_totals_is_no_problem(last, problems, tmp_path):
     path = write_table(tmp_path / "quiz.csv", ("2 + 3?", "5"), ("3 + 4?", "7"), last)
     assert len(list(read_problems(path))) == problems
+
+
+@pytest.mark.parametrize(("other", "warns"), [("7", True), ("2.5", False)])
+def test_a_point_that_may_group_thousands_gets_a_warning(other, warns, tmp_path, caplog):
+    list(read_problems(write_table(tmp_path / "quiz.csv", ("Cost?", "1.200"), ("Rest?", other))))
+    assert ("line 2: the point in '1.200'" in caplog.text) == warns

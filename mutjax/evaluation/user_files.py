@@ -13,12 +13,13 @@ log = logging.getLogger(__name__)
 
 _COLUMNS = [("question", "answer"), ("prompt", "completion")]
 _SUMMARY_LABEL = re.compile(r"\W*(?:(?:grand|sub)[ -]?)?(?:totals?|sum|average|mean|count)\W*", re.IGNORECASE)
+_MAYBE_THOUSANDS = re.compile(r"\D*[1-9]\d{0,2}\.\d{3}\D*")
 _ANY_LABEL = re.compile(r"[^\d\s?]*(?: [^\d\s?]+)?")
 
 
 def read_problems(path: str) -> Iterator[tuple[str, str]]:
     """A spreadsheet's row of totals is left out."""
-    numbers = list[Fraction]()
+    numbers, with_points = list[Fraction](), dict[str, str]()
     rows = list(read_rows(path, layouts=_COLUMNS))
     for place, (where, row) in enumerate(rows, 1):
         question, answer = (
@@ -36,7 +37,12 @@ def read_problems(path: str) -> Iterator[tuple[str, str]]:
             numbers.append(_number(answer))
         except MutjaxError as error:
             raise MutjaxError(f"{where}: {error}") from None
+        if re.search(r"\d\.\d", answer):
+            with_points[where] = answer
         yield question, answer
+    if with_points and all(map(_MAYBE_THOUSANDS.fullmatch, with_points.values())):
+        where, answer = next(iter(with_points.items()))
+        log.warning("%s: the point in %r is read as decimal; remove it if it groups thousands", where, answer)
 
 
 def _number(answer: str) -> Fraction:
