@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import datasets
 import numpy as np
 
-from mutjax.data.examples import Example, Tokenizer, render
+from mutjax.data.examples import Example, Tokenizer, blamed_on, render
 from mutjax.data.rows import Row
 from mutjax.errors import MutjaxError
 
@@ -49,8 +49,9 @@ def tokenise(
 
     def records() -> Iterator[dict[str, np.ndarray]]:
         for row in rows:
-            example = render(row, tokenizer)
-            record = example and _encode(example, tokenizer, length, labeller)
+            example = render(row, tokenizer, length)
+            with blamed_on(row):
+                record = example and _encode(example, tokenizer, length, labeller)
             if example is None or not record or not record["is_target"].any():
                 reason = "too_long" if example and not record else "empty"
                 skipped[reason] += 1
@@ -80,11 +81,15 @@ def tokenise(
 def _encode(
     example: Example, tokenizer: Tokenizer, length: int, labeller: Labeller | None
 ) -> dict[str, np.ndarray] | None:
+    if not example.answers:
+        return None
     tokens, offsets = tokenizer.encode_with_offsets(example.text)
     if len(tokens) > length:
         return None
     starts, ends = np.array(offsets).T
-    is_target = np.any([(ends > start) & (starts < end) for start, end in example.answers], axis=0)
+    answer_starts, answer_ends = np.array(example.answers).T
+    begun, over = answer_starts.searchsorted(ends), answer_ends.searchsorted(starts, side="right")
+    is_target = begun > over  # the token overlaps an answer
     is_target[0] = False  # nothing comes before it, except another example
     keys = labeller(example.text, offsets) if labeller else np.zeros(len(tokens))
     return {"tokens": np.array(tokens, np.int32), "is_target": is_target, "keys": keys.astype(np.int32)}

@@ -1,17 +1,13 @@
 """From a row to the text that the model reads, and the spans of it that the model learns to write."""
 
-import json
-import math
-from collections.abc import Mapping, Sequence
-from decimal import Decimal
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
-import jinja2
-
+from mutjax.data.messages import Conversation, cell_text, earlier_turns, exchange, read_conversation
 from mutjax.data.rows import EXPECTED, LAYOUTS, Row
 from mutjax.errors import MutjaxError
-
-_ROLES = ("system", "user", "assistant", "tool", "ipython")
 
 
 class Tokenizer(Protocol):
@@ -19,29 +15,41 @@ class Tokenizer(Protocol):
 
     @property
     def has_chat_template(self) -> bool: ...
-    def render_chat(self, messages: Sequence[Mapping[str, str]], *, open_reply: bool = True) -> str: ...
+    def render_chat(
+        self, messages: Sequence[Mapping[str, Any]], *, open_reply: bool = True, tools: Any = None
+    ) -> str: ...
     def encode_with_offsets(self, text: str) -> tuple[list[int], list[tuple[int, int]]]: ...
+    def far_exceeds(self, text: str, tokens: int) -> bool: ...
 
 
 class Example(NamedTuple):
     text: str
-    answers: list[tuple[int, int]]  # spans of characters
+    answers: list[tuple[int, int]]  # spans of characters, in order
 
 
-def render(row: Row, tokenizer: Tokenizer) -> Example | None:
-    """None for a row with nothing to learn from."""
+def render(row: Row, tokenizer: Tokenizer, length: int | None = None) -> Example | None:
+    """None for a row with nothing to learn from. One that is far over `length` tokens gets no answers."""
+    with blamed_on(row):
+        read = _read(row.fields, tokenizer)
+        if read is None:
+            return None
+        text = read.text if isinstance(read, Example) else _chat_text(read, tokenizer)
+        if length and tokenizer.far_exceeds(text, length):
+            return Example(text, [])
+        return read if isinstance(read, Example) else Example(text, _reply_spans(read, text, tokenizer))
+
+
+@contextmanager
+def blamed_on(row: Row) -> Iterator[None]:
     try:
-        example = _render(row.fields, tokenizer)
-        if example:
-            example.text.encode()
-    except UnicodeEncodeError as error:
-        raise MutjaxError(f"{row.where}: half of a Unicode surrogate pair is no text; remove it") from error
-    except (MutjaxError, jinja2.TemplateError) as error:
+        yield
+    except RecursionError as error:
+        raise MutjaxError(f"{row.where} is nested too deeply: flatten that row") from error
+    except MutjaxError as error:
         raise MutjaxError(f"{row.where}: {error}") from error
-    return example
 
 
-def _render(fields: dict[str, Any], tokenizer: Tokenizer) -> Example | None:
+def _read(fields: dict[str, Any], tokenizer: Tokenizer) -> Example | Conversation | None:
     layouts = [layout for layout in LAYOUTS if set(layout) <= fields.keys()]
     if not layouts:
         raise MutjaxError(
@@ -50,61 +58,63 @@ def _render(fields: dict[str, Any], tokenizer: Tokenizer) -> Example | None:
     layout = next((each for each in layouts if any(fields[key] not in (None, "", []) for key in each)), None)
     if layout is None:
         return None
-    if layout == ("messages",):
-        return _conversation(_messages(fields["messages"]), tokenizer)
-    parts = [_text(fields[key], key) for key in layout]
+    if layout in (("messages",), ("conversations",)):
+        conversation = read_conversation(fields[layout[0]], fields)
+        return conversation if conversation.replies else None
+    parts = [cell_text(fields[key], key) for key in layout]
+    if layout == ("instruction", "output"):
+        parts[0] = f"{parts[0].strip()}\n\n{cell_text(fields.get('input'), 'input').strip()}"
     if not all(part.strip() for part in parts):
         return None
-    if layout == ("question", "answer"):
+    if layout in (("question", "answer"), ("instruction", "output")):
         question, answer = (part.strip() for part in parts)
-        if tokenizer.has_chat_template:
-            turns = [{"role": "user", "content": question}, {"role": "assistant", "content": answer}]
-            return _conversation(turns, tokenizer)
+        extras = fields if layout == ("instruction", "output") else {}
+        turns = earlier_turns(extras.get("history")) + exchange(question, answer)
+        conversation = read_conversation(turns, extras)
+        if tokenizer.has_chat_template or len(conversation.messages) > 2 or conversation.tools:
+            return conversation
         parts = [f"Question: {question}\nAnswer:", f" {answer}"]
     text = "".join(parts) + (tokenizer.hf.eos_token or "")
     return Example(text, [(len("".join(parts[:-1])), len(text))])
 
 
-def _text(value: Any, key: str) -> str:
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return ""
-    if isinstance(value, bool):
-        return json.dumps(value)
-    if isinstance(value, str):
-        return value
-    if isinstance(value, int | float | Decimal):
-        return str(value).removesuffix(".0")  # a typed column makes floats of whole numbers
-    raise MutjaxError(f"{key} is a {type(value).__name__}; make it text")
-
-
-def _messages(value: Any) -> list[dict[str, str]]:
-    try:
-        turns = json.loads(value) if isinstance(value, str) else value  # a CSV cell holds them as JSON
-        messages = [
-            {"role": turn["role"].strip().lower(), "content": _text(turn["content"], "content")}
-            for turn in turns
-        ]
-    except (json.JSONDecodeError, RecursionError, TypeError, KeyError, AttributeError) as error:
-        raise MutjaxError('messages must be a list of {"role": ..., "content": ...}') from error
-    if unknown := [message["role"] for message in messages if message["role"] not in _ROLES]:
-        raise MutjaxError(f"the role {unknown[0]!r} is unknown; choose from {', '.join(_ROLES)}")
-    return messages
-
-
-def _conversation(messages: list[dict[str, str]], tokenizer: Tokenizer) -> Example | None:
-    """Finds each reply by rendering the turns up to it, since Llama 3's template marks none."""
-    replies = [
-        i for i, turn in enumerate(messages) if i and turn["role"] == "assistant" and turn["content"].strip()
-    ]
-    if not replies:
-        return None
-    text, answers = tokenizer.render_chat(messages[: replies[-1] + 1], open_reply=False), []
-    for index in replies:
-        before = tokenizer.render_chat(messages[:index])
-        after = (
-            text if index == replies[-1] else tokenizer.render_chat(messages[: index + 1], open_reply=False)
+def _chat_text(conversation: Conversation, tokenizer: Tokenizer) -> str:
+    """Up to the last reply. Templates pass over what they don't know, which would teach something else."""
+    messages, tools = conversation.messages[: conversation.replies[-1] + 1], conversation.tools
+    closed = partial(tokenizer.render_chat, open_reply=False)
+    text = closed(messages, tools=tools)
+    without_calls = [{key: each[key] for key in each if key != "tool_calls"} for each in messages]
+    drops_tools = tools and text == closed(messages)
+    if drops_tools or (without_calls != messages and text == closed(without_calls, tools=tools)):
+        raise MutjaxError(
+            f"the model's chat template leaves out {'tools' if drops_tools else 'tool_calls'}; "
+            "write them into the messages' content, or use a model whose template takes them"
         )
-        if not (after.startswith(before) and text.startswith(after)):
+    return text
+
+
+def _reply_spans(conversation: Conversation, text: str, tokenizer: Tokenizer) -> list[tuple[int, int]]:
+    """Finds each reply by rendering turns with and without it, since Llama 3's template marks none.
+
+    Rendering all that comes before each would take quadratic time. So the opening exchange stands in for the
+    turns already placed, wherever that gives the same text.
+    """
+    messages, chat = conversation.messages, partial(tokenizer.render_chat, tools=conversation.tools)
+
+    def locate(turns: list[dict[str, Any]], skipped: int, at: int) -> tuple[int, int] | None:
+        """The last turn's span, if what follows `skipped` characters of these turns stands `at` there."""
+        before, after = chat(turns[:-1]), chat(turns, open_reply=False)
+        fits = after.startswith(before) and text.startswith(after[skipped:], at)
+        return (at + len(before) - skipped, at + len(after) - skipped) if fits else None
+
+    first_reply = next(i for i, turn in enumerate(messages) if i and turn["role"] == "assistant")
+    opening = messages[: first_reply + 1]
+    opening_size = len(chat(opening, open_reply=False)) if conversation.replies[1:] else 0
+    spans, placed = list[tuple[int, int]](), 0
+    for index in conversation.replies:
+        nearby = locate(opening + messages[placed : index + 1], opening_size, spans[-1][1]) if spans else None
+        if not (span := nearby or locate(messages[: index + 1], 0, 0)):
             raise MutjaxError("the model's chat template rewrites earlier turns; use prompt and completion")
-        answers.append((len(before), len(after)))
-    return Example(text, answers)
+        spans.append(span)
+        placed = index + 1
+    return spans

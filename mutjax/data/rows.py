@@ -12,14 +12,23 @@ from mutjax.errors import MutjaxError
 
 Layouts = Sequence[tuple[str, ...]]
 
-LAYOUTS = (("messages",), ("prompt", "completion"), ("question", "answer"), ("text",))  # the first that fits
-EXPECTED = "question and answer, prompt and completion, messages, or text"
+LAYOUTS = (  # a row has the first that fits
+    *(("messages",), ("prompt", "completion"), ("question", "answer"), ("text",)),
+    *(("conversations",), ("instruction", "output")),  # ShareGPT's and Alpaca's
+)
+EXPECTED = "question and answer, prompt and completion, instruction and output, messages, or text"
 MAX_ROW_CHARACTERS = 2**24
 MAX_TITLE_LINES = 20
 
 _BETWEEN_ROWS = re.compile(r"[\s,\[\]\ufeff]*")
-# Numbers stay as they were typed: an answer of 1.50 isn't 1.5.
-_JSON = json.JSONDecoder(parse_int=str, parse_float=str)
+_COLUMNS = {*itertools.chain(*LAYOUTS), "input", "system", "history", "tools"}
+
+
+class JsonNumber(str):
+    """A number as it was typed: an answer of 1.50 isn't 1.5."""
+
+
+_JSON = json.JSONDecoder(parse_int=JsonNumber, parse_float=JsonNumber)
 
 
 class Row(NamedTuple):
@@ -50,7 +59,7 @@ def read_rows(source: str, split: str = "train", layouts: Layouts = LAYOUTS) -> 
 def _row(where: str, pairs: Iterable[tuple[str, Any]]) -> Row:
     fields: dict[str, Any] = {}
     for key, value in pairs:
-        if (name := key.strip().lower()) in fields and any(name in layout for layout in LAYOUTS):
+        if (name := key.strip().lower()) in fields and name in _COLUMNS:
             raise MutjaxError(f"{where} has two columns named {name}: remove or rename one")
         fields[name] = value
     return Row(where, fields)
@@ -97,7 +106,8 @@ def _read_csv(path: Path, layouts: Layouts = LAYOUTS) -> Iterator[Row]:
     with path.open(encoding="utf-8-sig") as file:
         header_line, header, dialect = _find_header(file, path, layouts)
         reader = csv.reader(file, strict=True, **dialect)
-        needed = max(i for i, name in enumerate(header) if name in itertools.chain(*layouts)) + 1
+        used = next(layout for layout in layouts if set(layout) <= set(header))
+        needed = max(map(header.index, used)) + 1
         while True:
             where = f"{path}, line {header_line + reader.line_num + 1}"
             try:
@@ -162,7 +172,20 @@ def _read_hub(source: str, split: str) -> Iterator[Row]:
 
 
 def _numbered(source: object, records: Iterable[dict[str, Any]]) -> Iterator[Row]:
-    return (_row(f"{source}, row {number}", record.items()) for number, record in enumerate(records, 1))
+    for number, record in enumerate(records, 1):
+        yield _row(f"{source}, row {number}", _without_padding(record).items())
+
+
+def _without_padding(value: Any, depth: int = 0) -> Any:
+    """Arrow gives each tool's schema and call the keys of all the others, as nulls.
+
+    A null in a row or in a message is an empty cell, and stays.
+    """
+    if isinstance(value, list):
+        return [_without_padding(each, depth) for each in value]
+    if isinstance(value, dict):
+        return {k: _without_padding(v, depth + 1) for k, v in value.items() if v is not None or depth < 2}
+    return value
 
 
 _READERS: dict[str, Callable[[Path], Iterator[Row]]] = {
