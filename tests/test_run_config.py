@@ -63,6 +63,7 @@ def test_settings_override_the_file_key_by_key():
         ("output=o train.lr=1e-4", "nothing to train on: add data.path"),
         ("output=o data.sets=aqua fit.corpora=gsm8k", "takes no data.path"),
         ("output=o data.sets=aqua train.weights=frozen", "set mutation.start"),
+        ("lora data.sets=aqua train.weights=frozen mutation.start=auto train.lr=1", "set mutation.lr"),
         ("output=o data.sets=aqua cluster.processes=2", "together"),
     ],
 )
@@ -109,6 +110,13 @@ def test_the_recipes_for_a_users_data():
         "all",
         "lora",
     ]
+
+
+@pytest.mark.parametrize("recipe", ["lora", "finetune"])
+def test_freezing_a_recipes_weights_drops_their_learning_rate(recipe):
+    frozen = "data.path=a.csv train.weights=frozen mutation.start=elementwise mutation.lr=0.01"
+    config = load(recipe, *frozen.split())
+    assert (config.train.lr, config.peak_lr) == (None, 0.01)
 
 
 def test_the_manual_names_every_key():

@@ -1,5 +1,6 @@
 """Every setting of `mutjax train`, with its default."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -122,6 +123,12 @@ class RunConfig(Section):
         """With no data to train on, the run fits a calculator to the frozen model."""
         return not (self.data.path or self.data.sets)
 
+    @classmethod
+    def drop_superseded(cls, inherited: dict[str, Any], overrides: Mapping[str, Any]) -> None:
+        match inherited, overrides:
+            case {"train": {"lr": _} as train}, {"train": {"weights": "frozen"}}:
+                del train["lr"]  # the rate of weights that no longer train
+
     @model_validator(mode="after")
     def _has_something_to_do(self) -> Self:
         chosen = self.train.model_fields_set
@@ -133,6 +140,6 @@ class RunConfig(Section):
             raise ValueError("fit.* is for fitting a calculator, which takes no data.path or data.sets")
         elif self.train.weights == "frozen" and self.mutation.start in (None, "none"):
             raise ValueError("with train.weights=frozen only a mutation can train: set mutation.start")
-        elif self.train.weights == "frozen" and "lr" in chosen:
+        elif self.train.weights == "frozen" and self.train.lr:
             raise ValueError("with train.weights=frozen, train.lr has no effect: set mutation.lr")
         return self

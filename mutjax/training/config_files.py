@@ -27,6 +27,10 @@ class Section(pydantic.BaseModel):
     def _allow_bare_heading(cls, settings: Any) -> Any:
         return {} if settings is None else settings
 
+    @classmethod
+    def drop_superseded(cls, inherited: dict[str, Any], overrides: Mapping[str, Any]) -> None:
+        """Remove the settings of a file that the command line's leave without a meaning."""
+
 
 def _split(value: Any) -> Any:
     return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
@@ -39,17 +43,18 @@ Several = Annotated[tuple[Item, ...], pydantic.BeforeValidator(_split)]  # `[a, 
 
 def load_config(cls: type[Config], arguments: Sequence[str]) -> Config:
     """An optional file or recipe name, then overrides such as `train.steps=100`."""
-    settings: dict[str, Any] = {}
+    inherited: dict[str, Any] = {}
     if arguments and ("=" not in arguments[0] or Path(arguments[0]).is_file()):
-        _merge(settings, _read(_locate(arguments[0])))
-        arguments = arguments[1:]
+        inherited, arguments = merged(_read(_locate(arguments[0]))), arguments[1:]
+    overrides = []
     for argument in arguments:
         key, equals, text = argument.partition("=")
         if not equals or not key:
             raise MutjaxError(f"can't read {argument!r}: after the config file, write settings as key=value")
         is_yaml = text.startswith(("[", "{")) or text == "null"
-        _merge(settings, {key.strip(): _parse(text, key) if is_yaml else text})
-    return validate(cls, settings)
+        overrides.append({key.strip(): _parse(text, key) if is_yaml else text})
+    cls.drop_superseded(inherited, merged(*overrides))
+    return validate(cls, merged(inherited, *overrides))
 
 
 def validate(cls: type[Config], settings: Mapping[str, Any]) -> Config:
