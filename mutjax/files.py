@@ -7,6 +7,8 @@ from typing import IO, Any
 
 from mutjax.errors import MutjaxError
 
+VOLUME_ENTRIES = ("lost+found",)  # what the top of a new, empty volume holds
+
 
 def cache_folder() -> Path:
     """For downloads and compiled programs."""

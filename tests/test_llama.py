@@ -143,7 +143,6 @@ def test_segments_and_padding_do_not_see_each_other(tiny_folder):
         ({"num_hidden_layers": 1}, "no use for"),
         ({"num_hidden_layers": 3}, "lacks the tensor"),
         ({"intermediate_size": 64}, "config.json implies"),
-        ({"tie_word_embeddings": True}, "lm_head.weight"),
         ({"drop": ["vocab_size"]}, "lacks vocab_size"),
     ],
 )

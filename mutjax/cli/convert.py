@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from mutjax.cli.process import unwinding_on_sigterm
+
 
 def convert(
     source: Annotated[
@@ -20,5 +22,6 @@ def convert(
     from mutjax.weights import conversion, orbax
 
     orbax.silence_logs()
-    conversion.convert(source, destination, to, dtype)
+    with unwinding_on_sigterm():
+        conversion.convert(source, destination, to, dtype)
     print(destination)

@@ -2,7 +2,10 @@
 
 import ctypes
 import platform
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
 
@@ -25,3 +28,13 @@ def quieten_libraries() -> None:
     orbax.silence_logs()
     if not sys.stderr.isatty():
         datasets.disable_progress_bars()
+
+
+@contextmanager
+def unwinding_on_sigterm() -> Iterator[None]:
+    """By default SIGTERM ends Python on the spot, and no `finally` cleans up."""
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -16,11 +16,13 @@ from mutjax.training.checkpoints import Checkpoints
 from mutjax.training.config import RunConfig
 from mutjax.training.feeding import Feed
 from mutjax.training.learner import Learner
+from mutjax.training.origin import open_origin
 from mutjax.training.output import claim_output, pin_contents
 from mutjax.training.preparation import layout_digest, make_learner
 from mutjax.training.reporting import Metrics, Report, read_metrics, reporting
 from mutjax.training.signals import deferred_signals
 from mutjax.training.step import Stepper
+from mutjax.weights import runs
 from mutjax.weights.loading import open_stored
 from mutjax.weights.mutations import fingerprint
 from mutjax.weights.tensors import Tensor
@@ -37,12 +39,14 @@ def train(config: RunConfig) -> dict[str, Any]:
     if config.fits_calculator:
         raise MutjaxError("there is nothing to train on: add data.path=FILE or data.sets=gsm8k")
     hosts.join(config.cluster)
-    base = open_stored(config.model)
+    base = open_origin(config.model, config.output)
     base_fingerprint, tokenizer = fingerprint(base.tensors), Tokenizer(base.folder)
     learner = make_learner(config, base, base_fingerprint, tokenizer)
     contents = {"mutation": layout_digest(learner.mutation)} if learner.mutation else {}
 
     with claim_output(config, base.folder, base_fingerprint, contents) as output:
+        if (output / runs.BASE).exists():
+            base = open_stored(output / runs.BASE)  # the original may be pruned while this run reads it
         feed = Feed(config, tokenizer, learner.calculator)
         pin_contents(output, {"data": feed.digest})
         with Checkpoints(learner, base.tensors) as checkpoints:

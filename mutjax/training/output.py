@@ -1,6 +1,7 @@
 """A run's claim on its output folder."""
 
-from collections.abc import Iterator, Mapping
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,10 @@ from mutjax.errors import MutjaxError
 from mutjax.files import lock
 from mutjax.training import hosts
 from mutjax.training.config import RunConfig
+from mutjax.training.origin import description_changes, keep_checkpoint
 from mutjax.weights import runs
+from mutjax.weights.loading import open_stored
 
-_LOCK_FILE = ".lock"
-_SCRATCH = (_LOCK_FILE, f"{runs.RUN_FILE}.partial")
 # Where things are and how the work is laid out may change between the sittings of one run.
 _FREE_KEYS = (
     *("model", "output", "mesh.", "cluster.", "data.dir", "data.path", "data.validation"),
@@ -28,12 +29,14 @@ def claim_output(
 ) -> Iterator[Path]:
     """Hold `config.output` for this run: a new folder, or one that the same run left.
 
-    The model counts by its weights, and whatever `contents` names by the hash given there, so files may move.
+    The model counts by its weights, config and tokenizer, and whatever `contents` names by the hash given
+    there, so files may move.
     The folder gets the model's tokenizer, and `mutjax.load` opens it once it has a checkpoint or a mutation.
     """
     folder, model = config.output, Path(config.model).expanduser()
-    facts = {
-        "model": str(model.resolve()) if model.is_dir() else config.model,
+    is_kept = model_folder.resolve().is_relative_to(folder.resolve() / runs.BASE)  # the original may be gone
+    facts: dict[str, Any] = {
+        "model": str(model.resolve()) if model.is_dir() or is_kept else config.model,
         "contents": {"model": model_fingerprint, **(contents or {})},
         "settings": _settings(config),
     }
@@ -43,14 +46,18 @@ def claim_output(
         if model.is_dir() and model.resolve().is_relative_to(folder.resolve()):
             raise MutjaxError(f"{folder} holds the model to start from: choose another output")
         folder.mkdir(parents=True, exist_ok=True)
-        lock(held.enter_context((folder / _LOCK_FILE).open("w")), folder)
-        if _has_results(folder):
-            _record(folder, facts)
+        lock(held.enter_context((folder / runs.LOCK_FILE).open("w")), folder)
+        facts["contents"]["weights"] = open_stored(model_folder).weights_digest()
+        if runs.has_results(folder):
+            _record(folder, facts, description_changes(model_folder, folder))
         else:
+            if (folder / runs.BASE).exists():
+                shutil.rmtree(folder / runs.BASE)
             runs.write_versioned(folder / runs.RUN_FILE, facts)
             for stale in filter(runs.is_description, list(folder.iterdir())):
                 stale.unlink()
             runs.copy_description(model_folder, folder)
+        keep_checkpoint(model_folder, folder)
 
     with ExitStack() as held:
         hosts.leader_does(claim)
@@ -75,23 +82,11 @@ def _require_ours(folder: Path) -> None:
         raise MutjaxError(f"{folder} is a file: choose a new folder as the output")
     if (folder / runs.RUN_FILE).exists():
         runs.read_versioned(folder / runs.RUN_FILE)
-    elif any(path.name not in _SCRATCH for path in folder.glob("*")):
+    elif any(path.name not in runs.SCRATCH for path in folder.glob("*")):
         raise MutjaxError(f"{folder} already holds other files: choose a new or empty folder as the output")
 
 
-def _has_results(folder: Path) -> bool:
-    """A run that failed before its first step, say for want of memory, doesn't hold on to the folder."""
-
-    def is_result(path: Path) -> bool:
-        if path.name == runs.METRICS_FILE:
-            with path.open("rb") as file:
-                return any(b'"loss"' in line for line in file)
-        return not (path.name in (*_SCRATCH, runs.RUN_FILE, runs.TENSORBOARD) or runs.is_description(path))
-
-    return any(map(is_result, folder.iterdir()))
-
-
-def _record(folder: Path, new: dict[str, Any]) -> None:
+def _record(folder: Path, new: dict[str, Any], other_changes: Sequence[str] = ()) -> None:
     """Add facts to the run's record, unless they contradict it."""
     old = runs.read_versioned(folder / runs.RUN_FILE)
     changes = [
@@ -99,12 +94,11 @@ def _record(folder: Path, new: dict[str, Any]) -> None:
         for key, value in new["settings"].items()
         if old["settings"].get(key, value) != value
     ]
-    changes += [
-        f"the {name} has changed" + (f" from {old['model']}" if name == "model" else "")
-        for name, digest in new["contents"].items()
-        if old["contents"].get(name, digest) != digest
-    ]
-    if changes:
+    differing = {key for key, digest in new["contents"].items() if old["contents"].get(key, digest) != digest}
+    if differing & {"model", "weights"}:
+        changes.append(f"the model has changed from {old['model']}")
+    changes += [f"the {name} has changed" for name in sorted(differing - {"model", "weights"})]
+    if changes := [*changes, *other_changes]:
         raise MutjaxError(
             f"{folder} belongs to another run ({'; '.join(changes)}): "
             "restore that to resume it, or choose another output"

@@ -4,7 +4,6 @@ import dataclasses
 import json
 import logging
 import shutil
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
@@ -16,7 +15,9 @@ from mutjax.model import LlamaConfig
 from mutjax.mutation import rule_class
 from mutjax.weights import mutations, orbax, runs
 from mutjax.weights.huggingface import DTYPES, WEIGHTS_FILE, read_json
-from mutjax.weights.loading import open_stored
+from mutjax.weights.loading import StoredModel, open_base, open_stored
+from mutjax.weights.rounding import rounding_loss
+from mutjax.weights.staging import require_vacant, staged
 from mutjax.weights.tensors import Tensor
 
 log = logging.getLogger(__name__)
@@ -27,23 +28,21 @@ SHARD_BYTES = 5 * 10**9
 def convert(
     source: str | Path, destination: Path, to: Literal["orbax", "hf"], dtype: str | None = None
 ) -> None:
-    """Copy a model tensor by tensor, with LoRA merged. `destination` appears only once it is whole.
+    """Copy a model tensor by tensor, with LoRA merged. `destination` opens only once it is whole.
 
     Without `dtype`, no bit is lost: weights keep their stored type, and merged ones are float32.
     """
     destination = destination.expanduser().resolve()
-    if destination.is_file() or any(destination.glob("*")):
-        raise MutjaxError(f"{destination} already exists: choose a new folder, or remove that one")
-    config, tensors, folder = open_stored(source)
+    require_vacant(destination)
+    config, tensors, folder, _ = model = open_stored(source)
     has_mutation = mutations.has_mutation(folder)
     if to == "hf" and has_mutation:
         _require_right_without_mutation(folder)
     if dtype is not None:
+        _report_rounding(model, dtype)
         tensors = {name: tensor.astype(dtype) for name, tensor in tensors.items()}
 
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{destination.name}.", dir=destination.parent) as scratch:
-        partial = Path(scratch, "model")
+    with staged(destination, last="config.json") as partial:
         log.info("Writing %.2f GB to %s", sum(t.nbytes for t in tensors.values()) / 1e9, destination)
         if to == "orbax":
             orbax.write_tensors(partial, tensors)
@@ -55,12 +54,28 @@ def convert(
         if has_mutation:
             for name in (mutations.ARRAYS_FILE, mutations.DESCRIPTION_FILE):
                 shutil.copyfile(folder / name, partial / name)
-        partial.replace(destination)
     if to == "hf" and has_mutation:
         log.warning(
             "transformers will run these weights without their mutation. It is beside them, in %s, "
             "where mutjax.load finds it.",
             mutations.ARRAYS_FILE,
+        )
+
+
+def _report_rounding(model: StoredModel, dtype: str) -> None:
+    if dtype == "float32" or (checkpoint := runs.checkpoint_of(model.folder)) is None:
+        return
+    remedy = "Leave out --dtype to keep all of it."
+    try:
+        loss = rounding_loss(open_base(checkpoint.parents[1]).tensors, model.tensors, dtype)
+    except MutjaxError:  # a run that trained all weights opens without its base
+        log.warning("%s loses part of the update; without the base, how much is unknown. %s", dtype, remedy)
+        return
+    if loss:
+        log.warning(
+            "%s loses part of the update: %.1f%% of the changed weights round back to the base's, "
+            "and the error is %.1f%% of the update's norm. %s",
+            *(dtype, 100 * loss.reverted, 100 * loss.error, remedy),
         )
 
 
@@ -85,6 +100,7 @@ def _update_config(path: Path, config: LlamaConfig, tensors: Mapping[str, Tensor
     keys = {
         "dtype": dtype,
         "torch_dtype": dtype,
+        "tie_word_embeddings": config.tie_word_embeddings,
         "rope_theta": config.rope_theta,
         "rope_scaling": scaling,
         "rope_parameters": (scaling or {"rope_type": "default"}) | {"rope_theta": config.rope_theta},

@@ -1,5 +1,6 @@
 """Hugging Face model folders, read slice by slice. Only `.bin` files need PyTorch."""
 
+import dataclasses
 import json
 import pickle
 from pathlib import Path
@@ -17,7 +18,7 @@ from mutjax.weights.tensors import Tensor, require_llama
 WEIGHTS_FILE = "model.safetensors"
 DTYPES = {"F32": np.dtype(np.float32), "BF16": np.dtype(jnp.bfloat16), "F16": np.dtype(np.float16)}
 _PICKLE_FILE = "pytorch_model.bin"
-_EMBEDDING = "model.embed_tokens.weight"
+_EMBEDDING, _HEAD = "model.embed_tokens.weight", "lm_head.weight"
 
 
 def model_folder(model: str | Path) -> Path:
@@ -73,21 +74,31 @@ def open_safetensors(path: Path) -> Any:
 def read_tensors(folder: Path) -> dict[str, Tensor]:
     """The folder's weights, checked against its config before any is read."""
     config = read_config(folder)
-    name, read_shard = (
-        (_PICKLE_FILE, _read_pickle) if _has_only_pickles(folder) else (WEIGHTS_FILE, _read_shard)
-    )
-    index = folder / f"{name}.index.json"
-    shards = set(read_json(index).get("weight_map", {}).values()) if index.exists() else {name}
+    read_shard = _read_pickle if _has_only_pickles(folder) else _read_shard
     tensors = {
         key: tensor
-        for shard in sorted(shards)
-        for key, tensor in read_shard(folder / shard).items()
+        for shard in shard_files(folder)
+        for key, tensor in read_shard(shard).items()
         if not key.endswith("inv_freq")
     }
-    if config.tie_word_embeddings and _same(tensors.get("lm_head.weight"), tensors.get(_EMBEDDING)):
-        del tensors["lm_head.weight"]
-    require_llama(tensors, config, folder)
+    may_be_tied = config.tie_word_embeddings and _HEAD in tensors
+    if may_be_tied and (_EMBEDDING not in tensors or _same(tensors[_HEAD], tensors[_EMBEDDING])):
+        tensors[_EMBEDDING] = tensors.pop(_HEAD)
+    require_llama(tensors, config_for(tensors, folder), folder)
     return tensors
+
+
+def config_for(tensors: dict[str, Tensor], folder: Path) -> LlamaConfig:
+    """The folder's config. As in transformers, a head of the weights' own overrules a config that ties it."""
+    config = read_config(folder)
+    return dataclasses.replace(config, tie_word_embeddings=False) if _HEAD in tensors else config
+
+
+def shard_files(folder: Path) -> list[Path]:
+    name = _PICKLE_FILE if _has_only_pickles(folder) else WEIGHTS_FILE
+    index = folder / f"{name}.index.json"
+    shards = set(read_json(index).get("weight_map", {}).values()) if index.exists() else {name}
+    return [folder / shard for shard in sorted(shards)]
 
 
 def _has_only_pickles(folder: Path) -> bool:
@@ -129,7 +140,5 @@ def _read_pickle(path: Path) -> dict[str, Tensor]:
         raise MutjaxError(f"{path} is cut off or damaged: download or copy it again") from error
 
 
-def _same(a: Tensor | None, b: Tensor | None) -> bool:
-    if a is None or b is None or a.shape != b.shape:
-        return False
-    return all(map(np.array_equal, a.blocks(), b.blocks()))
+def _same(a: Tensor, b: Tensor) -> bool:
+    return a.shape == b.shape and all(map(np.array_equal, a.blocks(), b.blocks()))

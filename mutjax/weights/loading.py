@@ -10,6 +10,7 @@ from mutjax.errors import MutjaxError
 from mutjax.model import Llama, LlamaConfig
 from mutjax.model.sharding import standard_mesh
 from mutjax.weights import huggingface, lora, runs
+from mutjax.weights.identity import file_stamp, weights_digest
 from mutjax.weights.mutations import fingerprint, has_mutation
 from mutjax.weights.tensors import Tensor, build_llama, require_llama
 
@@ -18,6 +19,10 @@ class StoredModel(NamedTuple):
     config: LlamaConfig
     tensors: dict[str, Tensor]
     folder: Path  # holds the config, the tokenizer and, if the model has one, its own mutation
+    stamp: str | None = None  # of the files that the tensors are read from
+
+    def weights_digest(self) -> str:
+        return weights_digest(self.tensors, self.stamp)
 
 
 class OpenModel(NamedTuple):
@@ -28,7 +33,7 @@ class OpenModel(NamedTuple):
 
 def open_model(model: str | Path, dtype: DTypeLike, mesh: Mesh | None = None) -> OpenModel:
     """Load a model onto the default device, or straight into its shards on `mesh`."""
-    config, tensors, folder = open_stored(model)
+    config, tensors, folder, _ = open_stored(model)
     llama = build_llama(config, tensors, dtype, None if mesh is None else standard_mesh(mesh))
     return OpenModel(llama, folder, fingerprint(tensors))
 
@@ -38,43 +43,73 @@ def open_stored(model: str | Path) -> StoredModel:
     folder = huggingface.model_folder(model)
     if (folder / runs.RUN_FILE).exists():
         return _open_run(folder, runs.latest_checkpoint(folder))
-    if (folder / runs.FILES / runs.PROGRESS_FILE).exists():
-        return _open_run(folder.resolve().parents[1], folder)
-    config = huggingface.read_config(folder)
-    if not (folder / runs.ORBAX_FILE).exists():
-        return StoredModel(config, huggingface.read_tensors(folder), folder)
-    runs.read_versioned(folder / runs.ORBAX_FILE)
-    tensors = _read_orbax(folder)
+    if checkpoint := runs.checkpoint_of(folder / runs.FILES) or runs.checkpoint_of(folder):
+        return _open_run(checkpoint.parents[1], checkpoint)
+    if (folder / runs.ORBAX_FILE).exists():
+        runs.read_versioned(folder / runs.ORBAX_FILE)
+        return _checked(_read_orbax(folder), folder, _orbax_stamp(folder))
+    tensors = huggingface.read_tensors(folder)
+    return _checked(tensors, folder, file_stamp(huggingface.shard_files(folder)))
+
+
+def _checked(tensors: dict[str, Tensor], folder: Path, stamp: str | None) -> StoredModel:
+    config = huggingface.config_for(tensors, folder)
     require_llama(tensors, config, folder)
-    return StoredModel(config, tensors, folder)
+    return StoredModel(config, tensors, folder, stamp)
 
 
 def _open_run(run: Path, checkpoint: Path | None) -> StoredModel:
-    record = runs.read_versioned(run / runs.RUN_FILE)
+    settings = runs.read_versioned(run / runs.RUN_FILE)["settings"]
     if checkpoint is None:
         if not has_mutation(run):
-            raise MutjaxError(f"the run in {run} has saved nothing yet: repeat its command to finish it")
-        return _open_base(run, record)._replace(folder=run)
+            raise MutjaxError(
+                f"the run in {run} has saved nothing yet, or was copied without {runs.CHECKPOINTS}/: "
+                "repeat its command to finish it, or copy all of it"
+            )
+        if settings.get("the job") == "training" and settings["train.weights"] != "frozen":
+            raise MutjaxError(
+                f"the run in {run} lacks {runs.CHECKPOINTS}/, which holds its trained weights: copy that too"
+            )
+        return open_base(run)._replace(folder=run)
 
-    files, trained = checkpoint / runs.FILES, _read_orbax(checkpoint)
-    progress, config = runs.read_versioned(files / runs.PROGRESS_FILE), huggingface.read_config(files)
+    files, trained, stamp = checkpoint / runs.FILES, _read_orbax(checkpoint), _orbax_stamp(checkpoint)
+    progress = runs.read_versioned(files / runs.PROGRESS_FILE)
+    weights = {name: tensor for name, tensor in trained.items() if not name.startswith(runs.MUTATION)}
+    if len(weights) < len(trained) and not has_mutation(files):
+        raise MutjaxError(f"{files} lacks the mutation that was trained with these weights: copy it again")
     if progress["weights"] == "all":
-        tensors = {name: tensor for name, tensor in trained.items() if not name.startswith(runs.MUTATION)}
-    else:
-        tensors = lora.merge(_open_base(run, record).tensors, trained, progress["lora_scale"])
-    require_llama(tensors, config, checkpoint)
-    return StoredModel(config, tensors, files)
+        return _checked(weights, files, stamp)
+    base, scale = open_base(run), progress["lora_scale"]
+    stamp = stamp and base.stamp and f"{base.stamp} + {scale} * {stamp}"
+    return _checked(lora.merge(base.tensors, weights, scale), files, stamp)
 
 
-def _open_base(run: Path, record: dict[str, Any]) -> StoredModel:
-    model, remedy = record["model"], f'set "model" in {run / runs.RUN_FILE} to where the original is'
-    try:
-        base = open_stored(run / model if (run / model).is_dir() else model)
-    except MutjaxError as error:
-        raise MutjaxError(f"{run} needs the model that it began from ({error}): {remedy}") from error
-    if fingerprint(base.tensors) != record["contents"]["model"]:
-        raise MutjaxError(f"the weights of {model} have changed since {run} began from them: {remedy}")
-    return base
+def open_base(run: Path) -> StoredModel:
+    """The model that a run began from, with the very weights that it had then."""
+    record = runs.read_versioned(run / runs.RUN_FILE)
+    model = str(run / runs.BASE) if (run / runs.BASE).exists() else runs.base_model(run, record)
+    remedy = f'set "model" in {run / runs.RUN_FILE} to where the original is'
+    # A run that names another run and keeps no copy may have begun from any of its checkpoints.
+    saved = runs.checkpoints(Path(model)) if Path(model, runs.RUN_FILE).exists() else []
+    for source in saved[::-1] or [Path(model)]:
+        try:
+            base = open_stored(source)
+        except MutjaxError as error:
+            raise MutjaxError(f"{run} needs the model that it began from ({error}): {remedy}") from error
+        if _has_contents(base, record["contents"]):
+            return base
+    raise MutjaxError(f"the weights of {model} have changed since {run} began from them: {remedy}")
+
+
+def _has_contents(model: StoredModel, contents: dict[str, Any]) -> bool:
+    """The oldest records hold only the fingerprint."""
+    if fingerprint(model.tensors) != contents["model"]:
+        return False
+    return "weights" not in contents or model.weights_digest() == contents["weights"]
+
+
+def _orbax_stamp(checkpoint: Path) -> str | None:
+    return file_stamp(filter(Path.is_file, (checkpoint / runs.WEIGHTS).rglob("*")))
 
 
 def _read_orbax(checkpoint: Path) -> dict[str, Tensor]:

@@ -6,13 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from mutjax.errors import MutjaxError
-from mutjax.files import write_whole
+from mutjax.files import VOLUME_ENTRIES, write_whole
 from mutjax.weights.huggingface import read_json
 
 FORMAT_VERSION = 1
 RUN_FILE = "run.json"  # the base model, and the settings that make it this run and no other
 METRICS_FILE = "metrics.jsonl"
 TENSORBOARD = "tensorboard"
+BASE = "base"  # of a run that began from another: that one's RUN_FILE and checkpoint, without the optimizer
+LOCK_FILE = ".lock"
+SCRATCH = (LOCK_FILE, f"{RUN_FILE}.partial", f".{BASE}.partial", *VOLUME_ENTRIES)
 CHECKPOINTS = "checkpoints"  # a folder for each step, which holds the next three
 WEIGHTS = "state"  # Orbax: what trains, by name. `orbax.checkpoint.v1.load` looks for this name.
 OPTIMIZER = "optimizer"  # Orbax
@@ -59,3 +62,29 @@ def checkpoints(run: Path) -> list[Path]:
 
 def latest_checkpoint(run: Path) -> Path | None:
     return next(reversed(checkpoints(run)), None)
+
+
+def checkpoint_of(folder: Path) -> Path | None:
+    """The checkpoint whose FILES this folder is, if any."""
+    if folder.name != FILES or not (folder / PROGRESS_FILE).exists():
+        return None
+    checkpoint = folder.absolute().parent  # it may be a link into its run, or lie behind a link out of it
+    return checkpoint if (checkpoint.parent.parent / RUN_FILE).exists() else checkpoint.resolve()
+
+
+def base_model(run: Path, record: dict[str, Any]) -> str:
+    """A hub id or a full path. The record's may be relative to the run."""
+    folder = run / record["model"]
+    return str(folder.resolve()) if folder.is_dir() else record["model"]
+
+
+def has_results(run: Path) -> bool:
+    """A run that failed before its first step, say for want of memory, doesn't hold on to the folder."""
+
+    def is_result(path: Path) -> bool:
+        if path.name == METRICS_FILE:
+            with path.open("rb") as file:
+                return any(b'"loss"' in line for line in file)
+        return not (path.name in (*SCRATCH, RUN_FILE, TENSORBOARD, BASE) or is_description(path))
+
+    return any(map(is_result, run.iterdir()))
