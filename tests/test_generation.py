@@ -226,6 +226,11 @@ def test_every_path_has_exactly_one_bos(lm):
     )
 
 
+def test_text_parts_are_joined_in_a_chat(lm):
+    parts = [{"type": "text", "text": "hel"}, {"type": "text", "text": "lo"}]
+    assert lm.chat_prompt([{"role": "user", "content": parts}]) == lm.chat_prompt("hello")
+
+
 def test_the_chat_template_does_not_read_the_clock(tiny_folder):
     tokenizer = Tokenizer(tiny_folder)
     tokenizer.hf.chat_template = (
@@ -252,6 +257,20 @@ def test_a_model_without_a_mutation_says_so(tiny_folder, caplog):
         (lambda lm: lm.chat(""), "prompt is empty"),
         (lambda lm: lm.generate("x" * 511), "context is 512"),
         (lambda lm: lm.stream("x", temperature=-1), "temperature must be"),
+        (lambda lm: lm.generate("x", temperature=None), "temperature must be a number"),
+        (lambda lm: lm.generate("x", top_p="0.5"), "top_p must be a number"),
+        (lambda lm: lm.generate("x", stop=5), "stop must be"),
+        (lambda lm: lm.generate("x", tool="calculator"), "tool must be"),
+        (lambda lm: lm.chat("x", max_tokens=5), "max_tokens: did you mean max_new_tokens"),
+        (lambda lm: lm.stream("x", echo=True), "echo: choose from"),
+        (lambda lm: lm.generate("x\ud83d"), "surrogate pair"),
+        (lambda lm: lm.chat("x\udc80"), "surrogate pair"),
+        (lambda lm: lm.generate(None), "must be a string"),
+        (lambda lm: lm.chat(None), '"role" and "content"'),
+        (lambda lm: lm.chat([{"role": "user", "content": [{"type": "image_url"}]}]), "reads only text"),
+        (lambda lm: lm.chat([{"role": "user", "content": [{"type": "text", "text": ""}]}]), "is empty"),
+        (lambda lm: lm.generate("x" * 10**7), "10000000 characters, but the context is 512"),
+        (lambda lm: lm.logits(np.array([[2**32 + 1]])), "from 0 to 263"),
         (lambda lm: lm.generate("x", top_p=0), "top_p must be"),
         (lambda lm: lm.generate("x", stop=[""]), "stop must be"),
         (lambda lm: lm.generate([{"role": "user"}]), "use chat"),

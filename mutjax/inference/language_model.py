@@ -1,8 +1,9 @@
 """`load`, and the object that it returns."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, overload
 
@@ -14,6 +15,7 @@ from jax.sharding import Mesh
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
+from mutjax.data.messages import content_text
 from mutjax.errors import MutjaxError
 from mutjax.files import compiled_folder
 from mutjax.inference import decoding
@@ -24,6 +26,7 @@ from mutjax.inference.shapes import bucket
 from mutjax.inference.trace import TokenTrace, describe
 from mutjax.model import Llama
 from mutjax.mutation import Calculator, Mutation
+from mutjax.weights.identity import model_identity
 from mutjax.weights.loading import open_model
 from mutjax.weights.mutations import find_mutation, load_mutation
 from mutjax.weights.tensors import usual_dtype
@@ -79,15 +82,20 @@ class LanguageModel:
     tokenizer: Tokenizer = field(repr=False)
     mutation: Mutation | None = field(default=None, repr=False)
 
+    @cached_property
+    def identity(self) -> str:
+        """A hash of every weight as loaded, the config and the tokenizer. The mutation isn't part of it."""
+        return model_identity(self.model, self.tokenizer)
+
     @overload
     def generate(self, prompt: str, **options: Any) -> Generation: ...  # type: ignore[overload-overlap]
     @overload
     def generate(self, prompt: Sequence[str], **options: Any) -> list[Generation]: ...
     def generate(self, prompt: str | Sequence[str], **options: Any) -> Generation | list[Generation]:
         """Continue raw text. A list of prompts gives a list, in the same order."""
-        if isinstance(prompt, str):
+        if isinstance(prompt, str) or not isinstance(prompt, Iterable):
             return self.generate([prompt], **options)[0]
-        settings, replies = Options(**options), []
+        settings, replies = Options.of(options), []
         for number, text in enumerate(prompts := list(prompt), 1):
             try:
                 replies.append(self._reply(text, settings))
@@ -106,17 +114,17 @@ class LanguageModel:
         messages = (
             [{"role": "user", "content": conversation}] if isinstance(conversation, str) else conversation
         )
-        if not all(
+        if not isinstance(messages, Iterable) or not all(
             isinstance(message, Mapping) and {"role", "content"} <= set(message) for message in messages
         ):
             raise MutjaxError('each message must be a dict with "role" and "content"')
-        if not any(message["content"] for message in messages):
+        if not any(content_text(message["content"]) for message in messages):
             raise MutjaxError("the prompt is empty: give the model a message to answer")
         return self.tokenizer.render_chat(messages)
 
     def stream(self, prompt: str | Sequence[Message], **options: Any) -> Iterator[str]:
         """Pieces of the text that `generate` gives for a string, or `chat` for a list of messages."""
-        settings = Options(**options)
+        settings = Options.of(options)
         reply = self._reply(prompt if isinstance(prompt, str) else self.chat_prompt(prompt), settings)
 
         def pieces() -> Iterator[str]:
@@ -135,7 +143,7 @@ class LanguageModel:
                 f"token ids must be integers of shape [batch, time], not {tokens.dtype}{tokens.shape}"
             )
         if not isinstance(tokens, jax.core.Tracer):
-            self._check_ids(np.asarray(tokens))
+            self._check_ids(np.asarray(token_ids))  # as given: JAX wraps 64-bit integers
         time = tokens.shape[1]  # padding on the right can't be seen from the tokens before it
         padded = jnp.pad(tokens, ((0, 0), (0, bucket(time) - time)))
         return decoding.logits(self.model, self.mutation, padded)[:, :time]
@@ -170,8 +178,11 @@ class LanguageModel:
             raise MutjaxError(
                 f"a prompt must be a string, not {type(prompt).__name__}: for messages, use chat"
             )
-        ids = self.tokenizer.encode(prompt) if prompt else []
-        return Reply(ids, self.tokenizer, options, self.model.config.max_position_embeddings)
+        if self.tokenizer.far_exceeds(prompt, context := self.model.config.max_position_embeddings):
+            raise MutjaxError(
+                f"the prompt has {len(prompt)} characters, but the context is {context} tokens: shorten it"
+            )
+        return Reply(self.tokenizer.encode(prompt) if prompt else [], self.tokenizer, options, context)
 
     def _run(self, replies: list[Reply], options: Options, streaming: bool = False) -> Iterator[None]:
         return run_replies(Programs(self.model, self.mutation), self.tokenizer, replies, options, streaming)

@@ -1,19 +1,21 @@
 """What the user asks of a reply, and the reply as it grows."""
 
+import difflib
 import math
 import secrets
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from numbers import Integral
-from typing import Literal
-
-from tokenizers.decoders import DecodeStream
+from typing import Any, Literal, Self
 
 from mutjax.errors import MutjaxError
+from mutjax.inference.detokenising import Detokeniser
 from mutjax.inference.trace import Calculation
 from mutjax.weights.tokenizer import Tokenizer
 
 FinishReason = Literal["eos", "stop", "length", "context"]
+
+_FIRST_MARK = 0xD800  # a surrogate, which decoded text never holds
 
 
 @dataclass
@@ -30,21 +32,40 @@ class Options:
     # Called on the host with the text so far, before each token. What it returns is written next.
     tool: Callable[[str], str] | None = None
 
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> Self:
+        names = [option.name for option in fields(cls)]
+        if unknown := [name for name in keywords if name not in names]:
+            close = difflib.get_close_matches(unknown[0], names, n=1)
+            remedy = f"did you mean {close[0]}?" if close else f"choose from {', '.join(names)}"
+            raise MutjaxError(f"unknown option {unknown[0]}: {remedy}")
+        return cls(**keywords)
+
     def __post_init__(self) -> None:
-        self.stop = (self.stop,) if isinstance(self.stop, str) else tuple(self.stop or ())
+        stop: Any = () if self.stop is None else self.stop
+        self.stop = tuple(stop if isinstance(stop, Iterable) and not isinstance(stop, str) else [stop])
         self.seed = secrets.randbits(32) if self.seed is None else self.seed
         requirements = {
             "max_new_tokens": (_whole(self.max_new_tokens, 0), "a whole number, 0 or more"),
-            "temperature": (0 <= self.temperature < math.inf, "0 or more"),
+            "temperature": (0 <= _number(self.temperature) < math.inf, "a number, 0 or more"),
             "top_k": (self.top_k is None or _whole(self.top_k, 1), "a whole number, 1 or more"),
-            "top_p": (0 < self.top_p <= 1, "above 0 and at most 1"),
+            "top_p": (0 < _number(self.top_p) <= 1, "a number above 0 and at most 1"),
             "seed": (_whole(self.seed, 0), "a whole number, 0 or more"),
             "stop": (all(isinstance(text, str) and text for text in self.stop), "strings that aren't empty"),
             "batch_size": (_whole(self.batch_size, 1), "a whole number, 1 or more"),
+            "tool": (self.tool is None or callable(self.tool), "a function of the text so far"),
         }
         for name, (met, requirement) in requirements.items():
             if not met:
                 raise MutjaxError(f"{name} must be {requirement}, not {getattr(self, name)!r}")
+
+
+def _number(value: Any) -> float:
+    """NaN, which meets no requirement, for what isn't one number."""
+    try:
+        return math.nan if isinstance(value, str | bytes) else float(value)
+    except (TypeError, OverflowError):
+        return math.nan
 
 
 def _whole(value: object, least: int) -> bool:
@@ -71,12 +92,13 @@ class Reply:
             raise MutjaxError(
                 f"the prompt has {len(prompt)} tokens, but the context is {context_length}: shorten it"
             )
-        self.prompt, self._tokenizer, self._stops = prompt, tokenizer, tuple(options.stop or ())
+        self.prompt, self._tokenizer = prompt, tokenizer
+        self._stops, self._marks = _marked_stops(options.stop or (), tokenizer)
         self.limit = min(options.max_new_tokens, context_length - len(prompt))
         self._at_limit: FinishReason = "length" if self.limit == options.max_new_tokens else "context"
         self.finish_reason: FinishReason | None = None if self.limit else self._at_limit
         self._text, self._tokens = "", list[int]()
-        self._decoder: DecodeStream | None = None
+        self._detokeniser = Detokeniser(tokenizer, prompt)
         self._tool, self._dictated = options.tool, list[int]()
         self._prompt_text = tokenizer.decode(prompt) if options.tool else ""
         self.calculations: dict[int, Calculation] = {}  # by serial number
@@ -96,17 +118,17 @@ class Reply:
     def add(self, token: int) -> None:
         """Take the model's next token, unless the tool has one to put in its place."""
         if self._tool and not self._dictated:
-            dictation = self._tool(self._prompt_text + self._text)
+            dictation = self._tool(self._prompt_text + self._unmarked(self._text))
+            if dictation and not isinstance(dictation, str):
+                raise MutjaxError(f"tool must return text, not {type(dictation).__name__}")
             self._dictated = self._tokenizer.encode_piece(dictation) if dictation else []
         token = self._dictated.pop(0) if self._dictated else token
         self._tokens.append(token)
         if token in self._tokenizer.eos_ids:
-            self.finish_reason = "eos"
+            self._text, self.finish_reason = self._text + self._detokeniser.held, "eos"
             return
-        # The decoder holds back the bytes of an unfinished character.
-        self._decoder = self._decoder or DecodeStream(self.prompt, skip_special_tokens=True)
-        searched = len(self.settled_text)
-        self._text += self._decoder.step(self._tokenizer.hf.backend_tokenizer, token) or ""
+        searched = self._settled_size
+        self._text += self._detokeniser.step(token) + self._marks.get(token, "")
         if found := [at for stop in self._stops if (at := self._text.find(stop, searched)) >= 0]:
             self._text, self.finish_reason = self._text[: min(found)], "stop"
         elif len(self._tokens) == self.limit:
@@ -115,11 +137,30 @@ class Reply:
     @property
     def settled_text(self) -> str:
         """The text so far, less an ending that may turn out to begin a stop string."""
+        return self._unmarked(self._text[: self._settled_size])
+
+    @property
+    def _settled_size(self) -> int:
         starts = (
             size for stop in self._stops for size in range(1, len(stop)) if self._text.endswith(stop[:size])
         )
-        return self._text if self.finish_reason else self._text[: len(self._text) - max(starts, default=0)]
+        return len(self._text) - (0 if self.finish_reason else max(starts, default=0))
+
+    def _unmarked(self, text: str) -> str:
+        for mark in self._marks.values():
+            text = text.replace(mark, "")
+        return text
 
     def generation(self) -> Generation:
         assert self.finish_reason
-        return Generation(self._text, self.finish_reason, list(self.calculations.values()), self._tokens)
+        return Generation(self.settled_text, self.finish_reason, [*self.calculations.values()], self._tokens)
+
+
+def _marked_stops(stops: Sequence[str], tokenizer: Tokenizer) -> tuple[set[str], dict[int, str]]:
+    """A reply's text leaves special tokens out, so each that a stop string names leaves a mark instead."""
+    marked, marks = list(stops), dict[int, str]()
+    for token, name in tokenizer.special_tokens.items():
+        if any(name in stop for stop in stops):
+            marks[token] = chr(_FIRST_MARK + len(marks))
+            marked = [stop.replace(name, marks[token]) for stop in marked]
+    return {*stops, *marked}, marks
