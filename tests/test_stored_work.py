@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import signal
+import threading
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from orbax.checkpoint import v1 as ocp
 from runs import as_bytes, configure
 from safetensors.numpy import load_file, save_file
 from test_llama import TOKENS
@@ -157,10 +159,18 @@ def test_a_partial_copy_of_a_run_is_not_taken_for_its_base(lora_run, tmp_path):
         convert(lora_run, tmp_path / "export", "orbax")
 
 
-def test_sigterm_during_a_conversion_leaves_nothing(mutjax_command, tiny_folder, tmp_path, monkeypatch):
-    monkeypatch.setattr(runs, "copy_description", lambda *_: signal.raise_signal(signal.SIGTERM))
-    assert mutjax_command("convert", tiny_folder, tmp_path / "out", "--to", "hf") == (143, "")
+@pytest.mark.parametrize("to", ["hf", "orbax"])
+def test_sigterm_during_a_conversion_leaves_nothing(mutjax_command, tiny_folder, tmp_path, monkeypatch, to):
+    def signalled_write(*arguments):
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGTERM)
+        written.append(write(*arguments))
+
+    module, name = (ocp.partial, "save") if to == "orbax" else (runs, "copy_description")
+    write, written = getattr(module, name), []
+    monkeypatch.setattr(module, name, signalled_write)
+    assert mutjax_command("convert", tiny_folder, tmp_path / "out", "--to", to) == (143, "")
     assert not any(tmp_path.iterdir())
+    assert len(written) == (to == "orbax")  # only Orbax's write is waited for
 
 
 @pytest.mark.parametrize("stage", [".out.partial", "out/.mutjax.partial"])

@@ -3,7 +3,8 @@
 import logging
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -44,13 +45,24 @@ def writing(what: str) -> Iterator[None]:
 
 def write_tensors(folder: Path, tensors: Mapping[str, Tensor]) -> None:
     batch: dict[str, np.ndarray] = {}
-    with writing("the Orbax folder"):
-        for count, (name, tensor) in enumerate(tensors.items(), 1):
-            batch[name] = tensor[:]
-            if count == len(tensors) or sum(array.nbytes for array in batch.values()) >= _BATCH_BYTES:
-                ocp.partial.save(folder.resolve(), batch)
-                batch = {}
-        ocp.partial.finalize(folder.resolve())
+    for count, (name, tensor) in enumerate(tensors.items(), 1):
+        batch[name] = tensor[:]
+        if count == len(tensors) or sum(array.nbytes for array in batch.values()) >= _BATCH_BYTES:
+            _write_undisturbed(ocp.partial.save, folder.resolve(), batch)
+            batch = {}
+    _write_undisturbed(ocp.partial.finalize, folder.resolve())
+
+
+def _write_undisturbed(write: Callable[..., object], *arguments: object) -> None:
+    """A signal waits for the write. Interrupted, Orbax's threads would go on filling a deleted folder."""
+
+    def run() -> None:
+        with writing("the Orbax folder"):
+            write(*arguments)
+
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(int).result()  # it is joined only if no signal came while it started
+        thread.submit(run).result()
 
 
 def read_tensors(checkpoint: Path) -> dict[str, Tensor]:
