@@ -1,4 +1,4 @@
-# Train LoRA adapters on your own data. Add mutation.start=auto to train the calculator with them.
+# Train LoRA adapters on your own data. The model keeps its calculator.
 #   mutjax train lora data.path=FILE
 output: runs/lora
 train:

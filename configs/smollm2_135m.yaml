@@ -2,4 +2,4 @@
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 output: runs/smollm2_135m
 fit:
-  corpora: [gsm8k, wikitext]
+  corpora: [gsm8k, aqua, wikitext]

@@ -2,4 +2,4 @@
 model: HuggingFaceTB/SmolLM2-360M-Instruct
 output: runs/smollm2_360m
 fit:
-  corpora: [gsm8k, wikitext]
+  corpora: [gsm8k, aqua, wikitext]

@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mutjax.calculator import Calculator as Calculator
     from mutjax.errors import MutjaxError as MutjaxError
     from mutjax.evaluation.answers import is_right as is_right
     from mutjax.inference import LanguageModel as LanguageModel
     from mutjax.inference import load as load
-    from mutjax.mutation import Calculator as Calculator
     from mutjax.mutation import Elementwise as Elementwise
     from mutjax.mutation import Mutation as Mutation
     from mutjax.mutation import Params as Params
@@ -21,11 +21,11 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that `mutjax --help` doesn't wait for JAX.
 _EXPORTS = {
+    "calculator": "Calculator",
     "errors": "MutjaxError",
     "evaluation.answers": "is_right",
     "inference": "LanguageModel load",
-    "mutation": "Calculator Elementwise Mutation Params Rule init_params lane_mask mutate mutate_step "
-    "register_rule",
+    "mutation": "Elementwise Mutation Params Rule init_params lane_mask mutate mutate_step register_rule",
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 __all__ = list(_MODULES)

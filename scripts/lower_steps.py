@@ -14,11 +14,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import AbstractDevice, AbstractMesh
 
+from mutjax.calculator import Calculator
 from mutjax.inference import decoding
 from mutjax.inference.sampling import Sampling
 from mutjax.model import Cache, Llama, LlamaConfig, WeightSpec
 from mutjax.model.sharding import AUTO, AXES, weight_sharding
-from mutjax.mutation import Calculator, Mutation
+from mutjax.mutation import Mutation
 from mutjax.training.config import RunConfig
 from mutjax.training.config_files import load_config
 from mutjax.training.learner import Learner

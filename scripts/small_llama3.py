@@ -19,7 +19,7 @@ import typer
 from tokenizers import processors
 from transformers.convert_slow_tokenizer import TikTokenConverter
 
-from mutjax.data.calculator import mix
+from mutjax.calculator.fitting import mix
 
 BOS, EOS = "<|begin_of_text|>", "<|eot_id|>"
 HEADER = "<|start_header_id|>{}<|end_header_id|>\n\n"

@@ -5,48 +5,76 @@ import re
 import jax
 import numpy as np
 
-from mutjax.data.calculator.labels import chords_of
-from mutjax.mutation.calculator import machine
-from mutjax.mutation.calculator.display import DARK, Hint, pieces
-from mutjax.mutation.calculator.keys import CHORD_LENGTH, Key
-from mutjax.mutation.calculator.tape import Reason
-from mutjax.mutation.calculator.writing import spell_text
+from mutjax.calculator import machine
+from mutjax.calculator.display.pieces import Hint, Keypad, all_pieces, spell
+from mutjax.calculator.keys import CHORD_LENGTH, Key, Sense
+from mutjax.calculator.reading.labels import chords_of
+from mutjax.calculator.reasons import Reason
 
 TOKEN = re.compile(r"<\|\w+\|>| ?[A-Za-z]+|==|.", re.DOTALL)
-LENGTH = 512
-run = jax.jit(machine.run, static_argnums=3)
+LENGTH = 32  # R takes a text in chunks of so many tokens, which is few enough to work out one call at a time
+run = jax.jit(machine.run, static_argnums=4)
 
 
-def keys_of(text, length=LENGTH):
+def keypad(group=1):
+    return Keypad(group, all_pieces(group), True)
+
+
+def keys_of(text):
     chords = chords_of(text, [token.span() for token in TOKEN.finditer(text)])
-    keys = np.full((length, CHORD_LENGTH), Key.NOTHING, np.int32)
-    for row, chord in zip(keys, chords, strict=False):
+    keys = np.full((len(chords), CHORD_LENGTH), Key.NOTHING, np.int32)
+    for row, chord in zip(keys, chords, strict=True):
         row[: len(chord)] = chord
-    return keys, len(chords)
+    return keys
 
 
-def readouts(text, group=1):
-    """The readout after each token of `text`."""
-    keys, count = keys_of(text)
-    segment_ids = (np.arange(LENGTH) < count).astype(np.int32)
-    _, readout = run(machine.Machine.fresh(1), keys[None], segment_ids[None], group)
-    return jax.tree.map(lambda leaf: np.asarray(leaf)[0, :count], readout)
+def press(keys, senses=(), group=1, segments=1):
+    """The weights and readouts after each token. `senses` is a list to press at every one, or a table."""
+    count, padding = len(keys), -len(keys) % LENGTH
+    keys = np.pad(keys, ((0, padding), (0, 0)))
+    segment_ids = np.pad(np.broadcast_to(np.int32(segments), count), (0, padding))
+    sensed = senses if np.ndim(senses) == 2 else np.tile(np.isin(list(Sense), senses), (count, 1))
+    sensed = np.pad(sensed, ((0, padding), (0, 0)))
+    state, outputs = FRESH, []
+    for start in range(0, count, LENGTH):
+        span = slice(start, start + LENGTH)
+        state, *output = run(
+            state, keys[None, span], sensed[None, span], segment_ids[None, span], keypad(group)
+        )
+        outputs.append(jax.tree.map(np.asarray, output))
+    return jax.tree.map(lambda *parts: np.concatenate(parts, axis=1)[0, :count], *outputs)
 
 
-def piece(text, group=1):
-    index = readouts(text, group).piece[-1]
-    return None if index == DARK else pieces(group)[index]
+FRESH = machine.Machine.fresh(1)
 
 
-def result(text):
-    """The result that the display begins to show at the end of `text`, or the reason why it is dark."""
-    readout = readouts(text)
-    return spell_text(readout.text[-1]) if readout.stating[-1] else Reason(readout.reason[-1])
+def in_chat(message):
+    return f"<|start|>user\n{message}<|end|>\n<|start|>assistant\n"
+
+
+def readouts(text, *senses):
+    return press(keys_of(text), senses)[1]
+
+
+def offered(text, *senses, group=1):
+    """The pieces that the display favours at the end of `text`, the most favoured first."""
+    weights = press(keys_of(text), senses, group)[0][-1]
+    return [all_pieces(group)[index] for index in np.argsort(-weights, kind="stable") if weights[index]]
+
+
+def result(text, *senses):
+    """The result that the end of `text` calls for, or the reason why it is dark."""
+    readout = readouts(text.removesuffix(" equal to"), *senses)
+    if readout.computed[-1]:
+        return "-" * int(readout.negative[-1]) + spell(readout.text[-1])
+    return Reason(readout.reason[-1])
 
 
 def continuation(text, group=1):
-    """The pieces that a model which obeys the display would write, up to the first free choice."""
+    """The pieces that R dictates, and the hint that it ends with."""
     written = []
-    while isinstance(next_piece := piece(text + "".join(written), group), str) or next_piece is Hint.MONEY:
-        written.append(" $" if next_piece is Hint.MONEY else next_piece)
-    return written, next_piece
+    while True:
+        (piece,) = offered(text + "".join(written), group=group) or [None]
+        if piece is None or (piece in set(Hint) and piece != Hint.MONEY):
+            return written, piece
+        written.append(" $" if piece == Hint.MONEY else piece)

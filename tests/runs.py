@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
-from mutjax.data.calculator import blank_calculator, key_labels
+from mutjax.calculator import Calculator
 from mutjax.mutation import Mutation, Params, Site
 from mutjax.training.config import RunConfig
 from mutjax.training.config_files import load_config
@@ -112,10 +112,10 @@ def wire_calculator(folder):
     save_file(weights, folder / "model.safetensors", {"format": "pt"})
 
     (llama, _, fingerprint), tokenizer = open_model(folder, "float32"), Tokenizer(folder)
-    rule, text = blank_calculator(tokenizer), "1234567890+1=5." + tokenizer.hf.eos_token
+    rule, text = Calculator.for_tokens(tokenizer.token_texts()), "1234567890+1=5." + tokenizer.hf.eos_token
     tokens, offsets = tokenizer.encode_with_offsets(text)
     z = np.asarray(jax.jit(lambda: llama(np.array([tokens])).activations[0][0])())
-    logits = 12 * np.eye(len(rule.chords))[key_labels(rule, text, offsets)]
+    logits = 12 * np.eye(rule.widths(0)[0])[rule.labels(text, offsets)]
     w_pre = np.linalg.lstsq(z, logits)[0].T.astype(np.float32)
     w_post = np.random.default_rng(0).normal(size=(16, len(rule.pieces))).astype(np.float32)
     params = Params(rule, w_pre, np.zeros(len(w_pre), np.float32), w_post, scale=np.full(16, 4, np.float32))

@@ -112,7 +112,7 @@ def test_a_mutation_for_other_weights_or_a_newer_version(refused, tiny_folder, t
         (["x", "--top-p", "2"], "top_p must be"),
         (["x", "--dtype", "int4"], "dtype must be"),
         (["x", "--mutation", "nowhere"], "nowhere has no mutation.json"),
-        (["x", "--trace"], "no calculator"),
+        (["x", "--trace"], "nothing to trace"),
         (["--input", "absent.txt"], "absent.txt: No such file or directory: check the path"),
     ],
 )
@@ -168,4 +168,4 @@ def test_a_full_disk_or_ctrl_c_loses_no_saved_reply(mutjax_command, evaluation, 
     monkeypatch.setattr(Evaluation, "_answer", failing_once)
     assert outcome in str(mutjax_command(*evaluation)[0])
     assert json.loads(mutjax_command(*evaluation)[1])["n"] == 10
-    assert asked == [8, 2, 2]
+    assert asked == [1] * 11

@@ -19,3 +19,8 @@ def test_the_examples_run(page):
 def test_the_results_page_is_what_the_summaries_give(tmp_path):
     runpy.run_path(str(ROOT / "scripts" / "write_results.py"))["write_results"](tmp_path / "results.md")
     assert (tmp_path / "results.md").read_bytes() == (ROOT / "docs" / "results.md").read_bytes()
+
+
+def test_the_operations_page_is_what_the_table_gives(tmp_path):
+    runpy.run_path(str(ROOT / "scripts" / "write_operations.py"))["write_operations"](tmp_path / "page.md")
+    assert (tmp_path / "page.md").read_bytes() == (ROOT / "docs" / "operations.md").read_bytes()

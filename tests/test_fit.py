@@ -5,22 +5,19 @@ import runpy
 from pathlib import Path
 from random import Random
 
-import numpy as np
 import pytest
-from keypad import LENGTH, run
+from keypad import press
 from tiny import SMOL, save_tiny_llama
 
 import mutjax
-from mutjax.data.calculator import blank_calculator, key_labels, phrasings
-from mutjax.data.calculator.problems import FORMS
-from mutjax.data.calculator.targets import allowed_tokens
-from mutjax.evaluation.answers import opens_with
-from mutjax.mutation.calculator.display import Hint
-from mutjax.mutation.calculator.machine import Machine
+from mutjax.calculator import Calculator
+from mutjax.calculator.display.pieces import Hint, spell
+from mutjax.calculator.fitting import frames, phrasings, run
+from mutjax.calculator.fitting.problems import FORMS
+from mutjax.calculator.fitting.targets import piece_shifts
 from mutjax.training.config import RunConfig
 from mutjax.weights.huggingface import model_folder
 from mutjax.weights.tokenizer import Tokenizer
-from mutjax.workflows import fit
 
 
 @pytest.fixture(scope="module", params=["SmolLM2", "Llama 3"])
@@ -37,28 +34,31 @@ def tokenizer(request, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def rule(tokenizer):
-    return blank_calculator(tokenizer)
+    return Calculator.for_tokens(tokenizer.token_texts())
+
+
+def pressed(rule, tokenizer, text):
+    return press(
+        rule.key_table()[rule.labels(text, tokenizer.encode_with_offsets(text)[1])], group=rule.digit_group
+    )[1]
 
 
 def displayed(rule, tokenizer, prompt):
     """The pieces shown to a model that reads perfectly and obeys."""
     written = []
-    while True:
-        ids, offsets = tokenizer.encode_with_offsets(prompt + "".join(written))
-        labels = np.pad(key_labels(rule, prompt + "".join(written), offsets), (0, LENGTH - len(ids)))
-        keys = rule.key_table()[labels]
-        readout = run(Machine.fresh(1), keys[None], np.ones((1, LENGTH), np.int32), rule.digit_group)[1]
-        piece = rule.pieces[readout.piece[0, len(ids) - 1]] if readout.piece[0, len(ids) - 1] >= 0 else None
-        if not isinstance(piece, str) and piece is not Hint.MONEY:
-            return written
-        written.append(piece if isinstance(piece, str) else " ")
+    while (piece := rule.pieces[pressed(rule, tokenizer, prompt + "".join(written)).piece[-1]]) not in set(
+        Hint
+    ):
+        written.append(piece)
+    return written
 
 
 def test_labels_press_the_keys_that_give_the_result(rule, tokenizer):
     rng = Random(0)
-    for form in FORMS:
-        text, answer = phrasings.statement(rng, form, phrasings.TRAINING, 3)
-        assert opens_with("".join(displayed(rule, tokenizer, text)), answer), text
+    for form in [*FORMS, *[None] * 150]:
+        text, answer = phrasings.statement(rng, form, phrasings.TRAINING._replace(statements=()), 3)
+        readout = pressed(rule, tokenizer, text)
+        assert readout.computed[-1] and spell(readout.text[-1]) == answer.lstrip("-"), text
 
 
 def test_pieces_are_the_tokens_that_the_tokenizer_would_choose(rule, tokenizer):
@@ -75,34 +75,39 @@ def test_pieces_are_the_tokens_that_the_tokenizer_would_choose(rule, tokenizer):
 
 def test_the_end_of_a_result_forbids_what_would_change_it(rule, tokenizer):
     texts = tokenizer.token_texts()
-    allowed = allowed_tokens(rule, tokenizer, len(texts))[Hint.END]
-    assert not any(
-        allowed[texts.index(text)] for text in ("0", "%", " +", "/", " plus", " ", " percent", "x")
+    shifts = piece_shifts(rule.pieces, texts, tokenizer.eos_ids)[Hint.END]
+    assert all(
+        shifts[texts.index(text)] < -15 for text in ("0", "%", " +", "/", " plus", " ", " percent", "x", "e")
     )
-    assert all(allowed[texts.index(text)] for text in ("\n", ".", ",", " apples", ")", " (", "**"))
+    assert not any(shifts[texts.index(text)] for text in ("\n", ".", ",", " apples", ")", " (", "**"))
 
 
 def test_an_empty_text_has_no_labels(rule):
-    assert key_labels(rule, "", []).shape == (0,)
+    assert rule.labels("", []).shape == (0,)
 
 
 def test_held_out_phrasings_are_held_out():
+    assert not any(
+        {*frames.choices(words, True)} & {*frames.choices(words, False)} for words in frames.WORDS.values()
+    )
     assert not set(sum(phrasings.TRAINING, ())) & set(sum(phrasings.HELD_OUT, ()))
 
 
 def test_a_fit_makes_a_random_model_exact_and_resumes(tmp_path, monkeypatch):
     model = save_tiny_llama(tmp_path / "model", hidden_size=64, intermediate_size=256, initializer_range=0.05)
-    small = {"tokens": 60_000, "replies": 0, "reader_steps": 1500, "writer_steps": 200, "checks": 16}
+    small = {"tokens": 60_000, "replies": 0, "reader_steps": 1500, "checks": 16}
+    small |= {"sense_tokens": 12_000, "continuations": 0, "vocabulary_passes": 3}
     config = RunConfig(model=str(model), output=tmp_path / "run", fit=small)
 
     def interrupt(*args, **kwargs):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(fit, "fit_writer", interrupt)
-        fit.fit_calculator(config)
-    monkeypatch.setattr(fit, "fit_reader", interrupt)
-    report = fit.fit_calculator(config)
+        patch.setattr(run, "fit_writer", interrupt)
+        run.fit_calculator(config)
+    monkeypatch.setattr(run, "fit_reader", interrupt)
+    monkeypatch.setattr(run, "sample_model", interrupt)
+    report = run.fit_calculator(config)
 
     assert report["base_accuracy"] == 0
     assert report["accuracy"] >= 0.9

@@ -277,7 +277,7 @@ def test_a_model_without_a_mutation_says_so(tiny_folder, caplog):
         (lambda lm: lm.chat(["hello"]), '"role" and "content"'),
         (lambda lm: lm.logits([[264]]), "from 0 to 263"),
         (lambda lm: lm.logits([1, 2]), "shape"),
-        (lambda lm: lm.inspect("1 + 1 ="), "no calculator"),
+        (lambda lm: lm.inspect("1 + 1 ="), "nothing to trace"),
     ],
 )
 def test_mistakes_are_named(lm, call, message):

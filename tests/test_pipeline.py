@@ -121,7 +121,7 @@ def test_a_mutation_is_stored_whole_and_only_for_its_weights(tmp_path, rule):
         load_mutation(tmp_path, "abd")
 
     description = tmp_path / "mutation.json"
-    description.write_text(description.read_text().replace('"format_version": 1', '"format_version": 2'))
+    description.write_text(description.read_text().replace('"format_version": 2', '"format_version": 3'))
     with pytest.raises(MutjaxError, match="newer mutjax"):
         load_mutation(tmp_path, "abc")
 

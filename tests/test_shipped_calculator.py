@@ -1,6 +1,7 @@
 """SmolLM2-135M-Instruct with the calculator that ships for it."""
 
 import dataclasses
+from pathlib import Path
 from random import Random
 
 import jax
@@ -10,14 +11,15 @@ import torch
 from tiny import SMOL, oracle, relative_error
 
 import mutjax
+from mutjax.calculator.fitting import phrasings
+from mutjax.calculator.fitting.checks import accuracy, attempt, reaches
+from mutjax.calculator.fitting.problems import FORMS
 from mutjax.data.arithmetic import Problem, binary
-from mutjax.data.calculator import phrasings
-from mutjax.data.calculator.problems import FORMS
-from mutjax.evaluation.calculator import accuracy, attempt
 from mutjax.inference import Calculation, decoding, drafting
-from mutjax.weights.mutations import PRETRAINED
+from mutjax.weights.mutations import fingerprint, load_mutation
 
 PROMPT = "48213 * 9177 ="
+FORMAT_1 = Path(__file__).parent / "fixtures" / "smollm2_135m_format_1"
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +73,7 @@ def test_fresh_problems_of_every_form_in_one_padded_batch(lm):
         Problem(f"{text} =", answer) for text, answer in (binary(rng, 12) for _ in range(64 - len(FORMS)))
     ]
     problems += [phrasings.statement(rng, form, phrasings.HELD_OUT, 4) for form in FORMS]
-    assert accuracy(attempt(lm, problems)) >= 0.97
+    assert accuracy(attempt(lm, problems, is_right=reaches)) >= 0.97
 
 
 def test_a_row_alone_equals_the_row_in_a_batch_and_the_full_pass(lm):
@@ -83,7 +85,7 @@ def test_a_row_alone_equals_the_row_in_a_batch_and_the_full_pass(lm):
 
 
 def test_logits_are_untouched_until_the_display_lights(lm, base):
-    ids = lm.tokenizer.encode(f"In 1990-1995 she wrote 2x + 3 = 7, and then {PROMPT}")
+    ids = lm.tokenizer.encode(f"In 1990-1995 she wrote 2x + 3 = 7, and then {PROMPT} ")
     ours, theirs = lm.logits([ids]), base.logits([ids])
     np.testing.assert_array_equal(ours[:, :-1], theirs[:, :-1])
     assert relative_error(ours[:, -1], theirs[:, -1]) > 0.1
@@ -92,6 +94,22 @@ def test_logits_are_untouched_until_the_display_lights(lm, base):
 def test_chat_states_the_answer_and_stops(lm):
     out = lm.chat("What is 48213 times 9177?", max_new_tokens=16)
     assert (out.text, out.finish_reason, len(out.calculations)) == ("442450701", "eos", 1)
+
+
+def test_a_result_that_was_cut_off_is_no_calculation(lm):
+    assert lm.generate(PROMPT, max_new_tokens=5).calculations == []
+    assert lm.generate(PROMPT, max_new_tokens=12, stop="50").calculations == []
+
+
+def test_a_mutation_of_format_1_still_computes(lm):
+    old = dataclasses.replace(lm, mutation=load_mutation(FORMAT_1, fingerprint(lm.model.weights())))
+    problems = [
+        Problem(f"{text} =", answer) for text, answer in (binary(Random(seed), 12) for seed in range(8))
+    ]
+    ids = [lm.tokenizer.encode(f"{text} {answer}") for text, answer in problems]
+    chosen = old.logits([row + [0] * (64 - len(row)) for row in ids]).argmax(axis=-1).tolist()
+    for row, written, (_, answer) in zip(ids, chosen, problems, strict=True):
+        assert written[: len(row) - 1][-len(answer) :] == row[-len(answer) :]
 
 
 def test_inspect_shows_keys_results_and_reasons(lm):
@@ -108,7 +126,7 @@ def test_the_program_has_no_host_callback_and_the_rule_no_float_product(lm):
     assert "custom_call" not in program
     rule = lm.mutation.rule
     alone = jax.jit(rule).lower(
-        np.zeros((1, 8, len(rule.chords))), rule.init_state(1), np.ones((1, 8), np.int32)
+        np.zeros((1, 8, rule.widths(0)[0])), rule.init_state(1), np.ones((1, 8), np.int32)
     )
     assert "dot_general" not in alone.as_text()
 
@@ -133,6 +151,9 @@ def test_mutate_is_pure_and_no_gradient_crosses_the_rule(lm):
 
 
 def test_three_mutations_ship_each_under_a_megabyte():
-    sizes = [sum(file.stat().st_size for file in folder.iterdir()) for folder in PRETRAINED.iterdir()]
+    sizes = [
+        sum(file.stat().st_size for file in folder.iterdir())
+        for folder in mutjax.Calculator.shipped.iterdir()
+    ]
     assert len(sizes) == 3
     assert max(sizes) < 1_000_000

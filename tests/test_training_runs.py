@@ -17,9 +17,11 @@ from mutjax import MutjaxError
 from mutjax.training.config import RunConfig
 from mutjax.training.loop import train
 from mutjax.training.output import claim_output
+from mutjax.training.preparation import make_learner
 from mutjax.training.step import Stepper
 from mutjax.weights.loading import open_model, open_stored
-from mutjax.weights.mutations import load_mutation
+from mutjax.weights.mutations import fingerprint, load_mutation
+from mutjax.weights.tokenizer import Tokenizer
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "run_format_1"
 MUTATION_ALONE = (
@@ -160,9 +162,13 @@ def test_a_run_that_cannot_work_is_refused_before_it_writes(tiny_folder, data, t
     assert not (tmp_path / "run").exists()
 
 
-def test_a_models_own_mutation_is_not_dropped_in_silence(finished, data, tmp_path):
-    with pytest.raises(MutjaxError, match="has a mutation: set"):
-        train(configure(finished, data, tmp_path))
+def test_a_mutation_that_the_weights_were_trained_with_goes_on_training(finished, data, tmp_path):
+    def starting(*settings):
+        base, config = open_stored(finished), configure(finished, data, tmp_path, *settings)
+        return make_learner(config, base, fingerprint(base.tensors), Tokenizer(base.folder)).mutation
+
+    assert starting().rule.name == "elementwise"
+    assert starting("mutation.start=none") is None
 
 
 def test_weights_that_give_a_non_finite_loss_are_never_saved(tiny_folder, data, tmp_path, monkeypatch):

@@ -30,7 +30,7 @@ class Parts:
         base, tokenizer = open_stored(model), Tokenizer(model)
         self.learner = make_learner(self.config, base, fingerprint(base.tensors), tokenizer)
         self.stepper = Stepper(self.learner, self.config.train.steps)
-        self.feed = Feed(self.config, tokenizer, self.learner.calculator)
+        self.feed = Feed(self.config, tokenizer, self.learner.supervisor)
         self.weights, self.frozen = (
             self.learner.load_trainable(base.tensors),
             self.learner.load_frozen(base.tensors),

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import mutjax
 from mutjax.cli.process import keep_freed_memory, quieten_libraries
 
 
@@ -24,9 +25,7 @@ def train(
 
     config = load_config(RunConfig, arguments or [])
     if config.fits_calculator:
-        from mutjax.workflows.fit import describe_report, fit_calculator
-
-        print(describe_report(fit_calculator(config)))
+        print(mutjax.Calculator.fit(config))
         return
 
     from mutjax.training import hosts, loop

@@ -16,7 +16,7 @@ class Batch(NamedTuple):
     tokens: Any
     segment_ids: Any  # 1, 2, ... for the examples of a row, then 0 for padding
     is_target: Any  # whether the loss asks for this token
-    keys: Any  # the calculator key that this token presses
+    keys: Any  # the rule's label for this token
 
 
 class PackedRows:

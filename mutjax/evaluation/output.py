@@ -78,7 +78,7 @@ def claim(folder: Path, settings: dict[str, Any]) -> Iterator[Output]:
     with (folder / SAMPLES_FILE).open("a+b") as file:
         lock(file, folder)
         earlier = read_json(folder / SETTINGS_FILE) if started else settings
-        if changed := [name for name, value in settings.items() if earlier.get(name) != value]:
+        if changed := [name for name, value in settings.items() if earlier.get(name, value) != value]:
             raise MutjaxError(
                 f"{folder} holds an evaluation with other {', '.join(changed)}: choose another output"
             )
@@ -94,6 +94,7 @@ def model_settings(lm: LanguageModel) -> dict[str, Any]:
     arrays = b"".join(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(lm.mutation))
     return {
         "weights": fingerprint(lm.model.weights()),
+        "identity": lm.identity,
         "mutation": lm.mutation and f"{lm.mutation.rule.name} {digest(arrays)}",
         "dtype": lm.model.dtype_name,
     }

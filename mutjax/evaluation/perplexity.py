@@ -11,12 +11,13 @@ import numpy as np
 from jaxtyping import Array
 
 from mutjax.data.sources import fetch
-from mutjax.evaluation.calculator import firings
+from mutjax.evaluation.firing import firings
 from mutjax.inference import LanguageModel
 from mutjax.inference.shapes import bucket
 from mutjax.model import Llama
 from mutjax.model.compiling import forward_jit
-from mutjax.mutation import Calculator, Mutation
+from mutjax.mutation import Mutation
+from mutjax.mutation.hooks import Reports
 
 WINDOW = 512
 
@@ -36,7 +37,7 @@ def _score(model: Llama, mutation: Mutation | None, tokens: Array) -> tuple[Arra
 
 
 def wikitext(lm: LanguageModel, data_dir: Path | None, windows: int | None) -> dict[str, Any]:
-    """Perplexity over separate windows of the test split, and how often a calculator lights there."""
+    """Perplexity over separate windows of the test split, and how often the rule lights there."""
     text = fetch("wikitext2/wiki.test.raw", data_dir).read_text(encoding="utf-8")
     ids, size = lm.tokenizer.encode(text), min(WINDOW, lm.model.config.max_position_embeddings)
     starts = range(0, len(ids) - size + 1, size)[:windows]
@@ -46,6 +47,6 @@ def wikitext(lm: LanguageModel, data_dir: Path | None, windows: int | None) -> d
         "tokens": len(starts) * size,
         "perplexity": math.exp(-scores.mean(dtype=float)),
     }
-    if lm.mutation and isinstance(lm.mutation.rule, Calculator):
+    if lm.mutation and isinstance(lm.mutation.rule, Reports):
         summary["firings"] = len(firings(lm, [text], len(starts) * size)[0])
     return summary

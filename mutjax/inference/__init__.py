@@ -1,7 +1,7 @@
-"""Generating text, and seeing what the calculator did."""
+"""Generating text, and seeing what a rule did."""
 
 from mutjax.inference.language_model import DEFAULT_MODEL, LanguageModel, load
 from mutjax.inference.replies import Generation
-from mutjax.inference.trace import Calculation, TokenTrace
+from mutjax.mutation.hooks import Calculation, TokenTrace
 
 __all__ = ["DEFAULT_MODEL", "Calculation", "Generation", "LanguageModel", "TokenTrace", "load"]

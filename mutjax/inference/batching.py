@@ -2,6 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -10,13 +11,12 @@ from mutjax.inference import drafting, prefilling, shapes
 from mutjax.inference.decoding import MAX_STEPS, Programs, Rows, Steps, Until
 from mutjax.inference.replies import Options, Reply
 from mutjax.inference.sampling import Sampling
-from mutjax.inference.trace import Calculation
 from mutjax.model import Cache
-from mutjax.mutation import Calculator
-from mutjax.mutation.calculator.writing import TEXT_LENGTH
+from mutjax.mutation.hooks import Drafts
 from mutjax.weights.tokenizer import Tokenizer
 
 _STEPS_BETWEEN_STOP_CHECKS = 4
+_NEVER = 2**30
 
 Job = tuple[Reply, np.ndarray]  # with its random key
 
@@ -65,8 +65,11 @@ class _Batch:
         vocabulary = programs.model.config.vocab_size
         top_k = int(min(options.top_k or vocabulary, vocabulary))
         self.sampling = Sampling(float(options.temperature), top_k, float(options.top_p))
-        calculates = programs.mutation is not None and isinstance(programs.mutation.rule, Calculator)
-        self.drafts = calculates and self.size == 1 and not options.temperature and not options.tool
+        rule, greedy_alone = (
+            programs.mutation and programs.mutation.rule,
+            self.size == 1 and not options.temperature,
+        )
+        self.drafter = rule if isinstance(rule, Drafts) and greedy_alone and not options.tool else None
 
         self.waiting, self.live = deque(jobs), dict[int, Reply]()  # by row
         self.keys = np.zeros((self.size, 2), np.uint32)
@@ -77,7 +80,7 @@ class _Batch:
         self.prefilled = prefilling.read_in_groups(programs, prompts, group)
         if len(jobs) <= group == self.size and prefilling.read_well_together(programs, prompts, group):
             # One group is the whole job, so it can be read in place.
-            self.cache = prefilling.read(programs, self.cache, prompts, drafting=self.drafts)
+            self.cache = prefilling.read(programs, self.cache, prompts, drafting=bool(self.drafter))
             for row in range(len(jobs)):
                 self.live[row], self.keys[row] = self.waiting.popleft()
 
@@ -108,7 +111,7 @@ class _Batch:
         until = Until(
             steps=min(steps, self._free_slots()),
             live_below=len(self.live) if self.waiting else 1,
-            result_ahead=shapes.tuning().least_draft if self.drafts else TEXT_LENGTH,
+            draft_length=shapes.tuning().least_draft if self.drafter else _NEVER,
         )
         eos_ids = np.array(self.tokenizer.eos_ids, int)
         self.cache, rows, made = self.programs.decode(
@@ -116,8 +119,8 @@ class _Batch:
         )
         self.keys[:], made = jax.device_get((rows.key, made))
         self._hand_out(made)
-        if self.drafts:
-            self._follow_draft(made)
+        if self.drafter:
+            self._follow_draft(self.drafter, made)
         self.live = {row: reply for row, reply in self.live.items() if reply.room}
 
     def _make_room(self) -> None:
@@ -129,20 +132,21 @@ class _Batch:
 
     def _hand_out(self, steps: Steps) -> None:
         for step, row in np.argwhere(steps.live):
-            reply, readouts = self.live[row], steps.readouts
-            if reply.room:
-                if readouts and readouts.stating[step, row]:
-                    reply.calculations[int(readouts.serial[step, row])] = Calculation.at(
-                        readouts, (step, row)
-                    )
+            if (reply := self.live[row]).room:
+                if steps.notable[step, row]:
+                    reply.note(_trace_at(steps, step, row))
                 reply.add(int(steps.tokens[step, row]))
 
-    def _follow_draft(self, steps: Steps) -> None:
-        reply, last = self.live[0], steps.live.sum() - 1
-        text = drafting.unwritten(jax.tree.map(lambda leaf: leaf[last, 0], steps.readouts))
+    def _follow_draft(self, drafter: Drafts, steps: Steps) -> None:
+        reply, last = self.live[0], int(steps.live.sum()) - 1
+        text = drafter.draft(_trace_at(steps, last, 0))
         draft = self.tokenizer.encode_piece(text)[: min(reply.room, self._free_slots())] if text else []
         if len(draft) >= shapes.tuning().least_draft and draft[0] == reply.last_token:
             self.cache, tokens = drafting.check(self.programs, self.cache, draft)
             for token in tokens:
                 if reply.room:
                     reply.add(token)
+
+
+def _trace_at(steps: Steps, step: int, row: int) -> Any:
+    return jax.tree.map(lambda leaf: leaf[step, row].copy(), steps.traces)

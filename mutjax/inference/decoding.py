@@ -15,10 +15,8 @@ from mutjax.model import Cache, Llama
 from mutjax.model.compiling import forward_jit, may_widen, tuned_jit
 from mutjax.model.sharding import replicate
 from mutjax.model.softmax import likeliest
-from mutjax.mutation import Aux, Mutation
-from mutjax.mutation.calculator.keys import Key
-from mutjax.mutation.calculator.machine import Readout
-from mutjax.mutation.calculator.rule import Trace
+from mutjax.mutation import Mutation
+from mutjax.mutation.hooks import Drafts, Reports
 
 MAX_STEPS = 32  # tokens for each call of `decode`
 
@@ -34,7 +32,7 @@ class Until(NamedTuple):
 
     steps: int
     live_below: int  # fewer rows than this are unfinished
-    result_ahead: int  # the calculator has this many glyphs still to show
+    draft_length: int  # the rule could propose so many tokens
 
 
 class Steps(NamedTuple):
@@ -42,11 +40,8 @@ class Steps(NamedTuple):
 
     live: Bool[Array, "steps batch"]
     tokens: Int[Array, "steps batch"]
-    readouts: Readout | None  # the calculator as each token was chosen
-
-
-def calculator_trace(aux: tuple[Aux, ...]) -> Trace | None:
-    return next((site.trace for site in aux if isinstance(site.trace, Trace)), None)
+    traces: Any  # the rule's as each token was chosen, if it has a use for them
+    notable: Bool[Array, "steps batch"]
 
 
 @forward_jit
@@ -57,8 +52,9 @@ def logits(
 
 
 @forward_jit
-def trace(model: Llama, mutation: Mutation, tokens: Array, segment_ids: Array) -> Trace | None:
-    return replicate(model.mesh, calculator_trace(model(tokens, segment_ids, mutation=mutation).aux))
+def trace(model: Llama, mutation: Mutation, tokens: Array, segment_ids: Array) -> Any:
+    """Of the first site."""
+    return replicate(model.mesh, model(tokens, segment_ids, mutation=mutation).aux[0].trace)
 
 
 def prefill(
@@ -90,6 +86,8 @@ def decode(
     eos_ids: Int[Array, "eos"],
     until: Until,
 ) -> tuple[Cache, Rows, Steps]:
+    rule = mutation and mutation.rule
+
     @jax.jit  # so that the shapes and the loop share one tracing
     def step(model: Llama, cache: Any, rows: Any) -> tuple[Any, Rows, Steps]:
         live = rows.remaining > 0
@@ -97,17 +95,17 @@ def decode(
         key, draw = jax.vmap(jax.random.split, out_axes=1)(rows.key)
         token = sample(model.logits(output.hidden[:, 0]), draw, sampling)
         remaining = jnp.where(live & ~jnp.isin(token, eos_ids), rows.remaining - 1, 0)
-        report = calculator_trace(output.aux)
-        readout = jax.tree.map(lambda leaf: leaf[:, 0], report.readout) if report else None
-        return output.cache, Rows(token, remaining, key), Steps(live, token, readout)
+        kept = output.aux[0].trace if isinstance(rule, Reports | Drafts) else None
+        traces = jax.tree.map(lambda leaf: leaf[:, 0], kept)
+        notable = rule.is_notable(traces) if isinstance(rule, Reports) else jnp.zeros_like(live)
+        return output.cache, Rows(token, remaining, key), Steps(live, token, traces, notable)
 
     def record(loop: tuple[Any, ...]) -> tuple[Any, ...]:
         _, index, cache, rows, steps = loop
         cache, rows, made = step(model, cache, rows)
         goes_on = (index + 1 < until.steps) & (jnp.count_nonzero(rows.remaining) >= until.live_below)
-        if readout := made.readouts:
-            ahead = (readout.text != Key.NOTHING).sum(axis=-1) - readout.cursor
-            goes_on &= ~(readout.stating & (ahead >= until.result_ahead)).any()
+        if isinstance(rule, Drafts):
+            goes_on &= (rule.draft_length(made.traces) < until.draft_length).all()
         return goes_on, index + 1, cache, rows, jax.tree.map(lambda a, one: a.at[index].set(one), steps, made)
 
     one_step = jax.eval_shape(step, model, cache, rows)[2]

@@ -1,9 +1,7 @@
-"""The calculator knows a whole result at once, so the model can check it in one pass.
+"""A rule may know many tokens ahead, and the model can check them all in one pass.
 
 A draft is only a guess: every token that reaches the reply is the model's own greedy choice.
 """
-
-import re
 
 import numpy as np
 
@@ -11,19 +9,6 @@ from mutjax.inference import shapes
 from mutjax.inference.decoding import Programs
 from mutjax.inference.prefilling import read
 from mutjax.model import Cache
-from mutjax.mutation.calculator.machine import Readout
-from mutjax.mutation.calculator.writing import spell_text
-
-
-def unwritten(readout: Readout) -> str:
-    """The rest of the result that the text is stating."""
-    if not readout.stating:
-        return ""
-    glyphs = list(spell_text(readout.text.tolist()))
-    if readout.grouped and (whole := re.match(r"-?(\d+)", "".join(glyphs))):
-        for at in range(whole.end() - 3, whole.start(1), -3):
-            glyphs[at] = f",{glyphs[at]}"
-    return "".join(glyphs[int(readout.cursor) :])
 
 
 def check(programs: Programs, cache: Cache, draft: list[int]) -> tuple[Cache, list[int]]:
@@ -34,6 +19,6 @@ def check(programs: Programs, cache: Cache, draft: list[int]) -> tuple[Cache, li
     cache, likeliest = programs.prefill(cache, tokens, np.array([len(draft)], np.int32), True)
     chosen = np.asarray(likeliest)[0, : len(draft)].tolist()
     count = next((at for at in range(1, len(draft)) if draft[at] != chosen[at - 1]), len(draft))
-    if count < len(draft):  # the calculator has been shown tokens that were never written
+    if count < len(draft):  # the rule has been shown tokens that were never written
         cache = read(programs, cache.rewind(before), [draft[:count]], drafting=True)
     return cache, chosen[:count]

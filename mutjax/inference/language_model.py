@@ -23,9 +23,9 @@ from mutjax.inference.batching import run_replies
 from mutjax.inference.decoding import Programs
 from mutjax.inference.replies import Generation, Options, Reply
 from mutjax.inference.shapes import bucket
-from mutjax.inference.trace import TokenTrace, describe
 from mutjax.model import Llama
-from mutjax.mutation import Calculator, Mutation
+from mutjax.mutation import Mutation
+from mutjax.mutation.hooks import Reports, TokenTrace
 from mutjax.weights.identity import model_identity
 from mutjax.weights.loading import open_model
 from mutjax.weights.mutations import find_mutation, load_mutation
@@ -103,7 +103,7 @@ class LanguageModel:
                 raise MutjaxError(f"prompt {number}: {error}" if len(prompts) > 1 else error) from None
         for _ in self._run(replies, settings):
             pass
-        return [reply.generation() for reply in replies]
+        return [reply.generation(self.mutation and self.mutation.rule) for reply in replies]
 
     def chat(self, conversation: Conversation, **options: Any) -> Generation:
         """Reply to a user's message, or to a list of messages with "role" and "content"."""
@@ -150,18 +150,20 @@ class LanguageModel:
 
     def inspect(self, text: str | Sequence[int]) -> list[TokenTrace]:
         """For each token of a text or a list of ids: the keys that it pressed, and the display after it."""
-        rule = self.require_calculator()
+        rule = self.reporting_rule()
         ids = self.tokenizer.encode(text) if isinstance(text, str) else list(text)
         tokens, segment_ids = np.zeros((2, 1, bucket(len(ids))), np.int32)
         tokens[0, : len(ids)], segment_ids[0, : len(ids)] = ids, 1
         self._check_ids(tokens[:, : len(ids)])
         trace = jax.device_get(decoding.trace(self.model, self.mutation, tokens, segment_ids))
         texts = [self.tokenizer.decode([token], special=True) for token in ids]
-        return describe(rule, texts, jax.tree.map(lambda leaf: leaf[0], trace))
+        return rule.describe(texts, jax.tree.map(lambda leaf: leaf[0], trace))
 
-    def require_calculator(self) -> Calculator:
-        if not (self.mutation and isinstance(rule := self.mutation.rule, Calculator)):
-            raise MutjaxError("there is no calculator to trace: load the model with one")
+    def reporting_rule(self) -> Reports:
+        if not (self.mutation and isinstance(rule := self.mutation.rule, Reports)):
+            raise MutjaxError(
+                "there is nothing to trace: load the model with a calculator, or another rule that reports"
+            )
         return rule
 
     def _check_ids(self, tokens: np.ndarray) -> None:

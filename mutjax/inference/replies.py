@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 
 from mutjax.errors import MutjaxError
 from mutjax.inference.detokenising import Detokeniser
-from mutjax.inference.trace import Calculation
+from mutjax.mutation.hooks import Calculation, Moment, Reports
 from mutjax.weights.tokenizer import Tokenizer
 
 FinishReason = Literal["eos", "stop", "length", "context"]
@@ -97,11 +97,11 @@ class Reply:
         self.limit = min(options.max_new_tokens, context_length - len(prompt))
         self._at_limit: FinishReason = "length" if self.limit == options.max_new_tokens else "context"
         self.finish_reason: FinishReason | None = None if self.limit else self._at_limit
-        self._text, self._tokens = "", list[int]()
+        self._text, self._withheld, self._tokens = "", "", list[int]()
         self._detokeniser = Detokeniser(tokenizer, prompt)
         self._tool, self._dictated = options.tool, list[int]()
         self._prompt_text = tokenizer.decode(prompt) if options.tool else ""
-        self.calculations: dict[int, Calculation] = {}  # by serial number
+        self._moments = list[Moment]()
 
     @property
     def last_token(self) -> int:
@@ -114,6 +114,10 @@ class Reply:
     @property
     def room(self) -> int:
         return 0 if self.finish_reason else self.limit - len(self._tokens)
+
+    def note(self, trace: Any) -> None:
+        """Keep the rule's trace of the last token, for `calculations`."""
+        self._moments.append(Moment(len(self._unmarked(self._text)), trace))
 
     def add(self, token: int) -> None:
         """Take the model's next token, unless the tool has one to put in its place."""
@@ -130,7 +134,8 @@ class Reply:
         searched = self._settled_size
         self._text += self._detokeniser.step(token) + self._marks.get(token, "")
         if found := [at for stop in self._stops if (at := self._text.find(stop, searched)) >= 0]:
-            self._text, self.finish_reason = self._text[: min(found)], "stop"
+            self._text, self._withheld = self._text[: min(found)], self._text[min(found) :]
+            self.finish_reason = "stop"
         elif len(self._tokens) == self.limit:
             self.finish_reason = self._at_limit
 
@@ -151,9 +156,13 @@ class Reply:
             text = text.replace(mark, "")
         return text
 
-    def generation(self) -> Generation:
+    def generation(self, rule: object = None) -> Generation:
         assert self.finish_reason
-        return Generation(self.settled_text, self.finish_reason, [*self.calculations.values()], self._tokens)
+        text, calculations = self.settled_text, []
+        if isinstance(rule, Reports):
+            withheld = self._withheld if self.finish_reason in ("eos", "stop") else None
+            calculations = rule.calculations(text, self._moments, withheld)
+        return Generation(text, self.finish_reason, calculations, self._tokens)
 
 
 def _marked_stops(stops: Sequence[str], tokenizer: Tokenizer) -> tuple[set[str], dict[int, str]]:

@@ -1,14 +1,12 @@
 """The paper's mutation as a pure function, and the rules that plug into it."""
 
-from mutjax.mutation.calculator import Calculator
 from mutjax.mutation.elementwise import Elementwise
 from mutjax.mutation.pipeline import Aux, Params, init_params, lane_mask, mutate, mutate_step
-from mutjax.mutation.rule import Rule, register_rule, rule_class
+from mutjax.mutation.rule import Rule, register_rule
 from mutjax.mutation.sites import Mutation, Site
 
 __all__ = [
     "Aux",
-    "Calculator",
     "Elementwise",
     "Mutation",
     "Params",
@@ -19,5 +17,4 @@ __all__ = [
     "mutate",
     "mutate_step",
     "register_rule",
-    "rule_class",
 ]

@@ -17,7 +17,7 @@ from mutjax.mutation.rule import Rule
 class Params:
     """A rule and the float32 weights around it.
 
-    `w_pre` reads the first `read` masked lanes and `w_post` writes the last `written`. In the paper
+    W_pre reads the first masked lanes and `w_post` writes the last. In the paper
     both are all of them.
     """
 
@@ -27,12 +27,18 @@ class Params:
     w_post: Float[Array, "written outputs"]
     b_post: Float[Array, "written"] | None = None  # rules that replace
     scale: Float[Array, "written"] | None = None  # rules that add
+    # A second diagonal block of W_pre: further inputs, from the lanes after those of `w_pre`.
+    w_deep: Float[Array, "deep_inputs deep_read"] | None = None
     # Lets `w_pre` learn from the language loss, as if R were the identity.
     straight_through: bool = struct.field(pytree_node=False, default=False)
 
+    @property
+    def lanes_read(self) -> int:
+        return self.w_pre.shape[1] + (0 if self.w_deep is None else self.w_deep.shape[1])
+
 
 class Aux(NamedTuple):
-    reading: Float[Array, "batch time inputs"]  # the calculator's key logits; differentiable
+    reading: Float[Array, "batch time inputs"]  # what R was given; differentiable
     trace: Any  # whatever the rule reports
 
 
@@ -58,7 +64,7 @@ def mutate_step(
     read, written = _lane_indices(mask, params)
 
     selected = z[..., read]
-    reading = _project(selected, params.w_pre, params.b_pre)
+    reading = _read(selected, params)
     output, state, trace = _apply_rule(params, reading, state, segment_ids)
     decoded = _project(output, params.w_post, params.b_post)
     gate = jax.nn.sigmoid(decoded)
@@ -68,7 +74,7 @@ def mutate_step(
 
 
 def _lane_indices(mask: Bool[Array, "hidden"], params: Params) -> tuple[Array, Array]:
-    read, written = params.w_pre.shape[1], params.w_post.shape[0]
+    read, written = params.lanes_read, params.w_post.shape[0]
     ranks, room = jnp.cumsum(mask), read + written
     lanes = (
         jnp.zeros(room, ranks.dtype)
@@ -80,7 +86,7 @@ def _lane_indices(mask: Bool[Array, "hidden"], params: Params) -> tuple[Array, A
 
 def _checked(z_hat: Array, mask: Bool[Array, "hidden"], params: Params) -> Array:
     """A traced mask can't raise an error, so there the wrong number of lanes gives NaN."""
-    read, written = params.w_pre.shape[1], params.w_post.shape[0]
+    read, written = params.lanes_read, params.w_post.shape[0]
     count = mask.sum() if isinstance(mask, jax.core.Tracer) else np.count_nonzero(mask)
     fits = (count == read + written) | ((count == read) & (read == written))
     if not isinstance(fits, jax.core.Tracer) and not fits:
@@ -91,6 +97,14 @@ def _checked(z_hat: Array, mask: Bool[Array, "hidden"], params: Params) -> Array
 def _project(x: Array, weight: Array, bias: Array | None) -> Array:
     y = jnp.einsum("...i,oi->...o", x.astype(jnp.float32), weight, precision="highest")
     return y if bias is None else y + bias
+
+
+def _read(selected: Array, params: Params) -> Array:
+    if params.w_deep is None:
+        return _project(selected, params.w_pre, params.b_pre)
+    early, deep = jnp.split(selected, [params.w_pre.shape[1]], axis=-1)
+    blocks = _project(early, params.w_pre, None), _project(deep, params.w_deep, None)
+    return jnp.concatenate(blocks, axis=-1) + params.b_pre
 
 
 def _apply_rule(params: Params, reading: Array, state: Any, segment_ids: Array) -> tuple[Array, Any, Any]:

@@ -40,10 +40,5 @@ def register_rule(cls: RuleClass) -> RuleClass:
     return cls
 
 
-def rule_class(name: str) -> type[Rule]:
-    if name not in _RULES:
-        raise ValueError(
-            f"unknown rule {name!r}: choose from {', '.join(sorted(_RULES))}, "
-            "or import the module that registers it"
-        )
-    return _RULES[name]
+def registered_rules() -> dict[str, type[Rule]]:
+    return dict(_RULES)

@@ -29,7 +29,7 @@ class Site:
         if self.params.scale is None or isinstance(self.mask, jax.core.Tracer):
             return False
         earlier = np.asarray(self.mask).reshape(len(self.layers), -1)[:-1]
-        return earlier.sum() >= self.params.w_pre.shape[1]
+        return earlier.sum() >= self.params.lanes_read
 
 
 @struct.dataclass

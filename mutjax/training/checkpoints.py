@@ -11,6 +11,7 @@ import jax
 import optax
 from orbax.checkpoint import v1 as ocp
 
+from mutjax.mutation import Mutation
 from mutjax.training import hosts
 from mutjax.training.learner import Learner, Weights
 from mutjax.training.step import State
@@ -22,7 +23,9 @@ from mutjax.weights.tensors import Tensor, to_host
 class Checkpoints:
     """Every host makes the same calls. Leaving the `with` block waits for the last save."""
 
-    def __init__(self, learner: Learner, base: Mapping[str, Tensor]) -> None:
+    def __init__(self, learner: Learner, base: Mapping[str, Tensor], kept: Mutation | None = None) -> None:
+        """`kept` is a mutation that goes with the weights but doesn't train."""
+        self._kept = kept
         self._learner, self._base, self._run = learner, base, learner.config.output.resolve()
         self._background = ThreadPoolExecutor(1)
         self._saving: Future[None] | None = None
@@ -85,7 +88,7 @@ class Checkpoints:
     def mutation_writer(self, weights: Weights) -> Callable[[Path], None]:
         """Gathers the mutation, if there is one, with the fingerprint of the weights that it now fits."""
         learner, config = self._learner, self._learner.config
-        mutation = learner.mutation_of(
+        mutation = self._kept or learner.mutation_of(
             {n: to_host(w) for n, w in weights.items() if n.startswith(runs.MUTATION)}
         )
         if mutation is None:

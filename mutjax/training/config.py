@@ -68,7 +68,7 @@ class LoraConfig(Section):
 
 
 class MutationConfig(Section):
-    """A mutation trains whenever there is one."""
+    """One that `start` names trains with the model. By default the base's is kept."""
 
     start: str | None = None  # none; auto or a folder, for a fitted one; a rule's name, for a new one
     layers: Annotated[Several[int], Field(min_length=1)] = (-1,)  # of a new one; negative counts from the end

@@ -9,12 +9,11 @@ import jax
 import numpy as np
 
 from mutjax.data.benchmarks import training_rows
-from mutjax.data.calculator import key_labels
 from mutjax.data.corpus import tokenise
 from mutjax.data.examples import Tokenizer
 from mutjax.data.packing import Batch, PackedRows
 from mutjax.data.rows import read_rows
-from mutjax.mutation import Calculator
+from mutjax.mutation.hooks import Supervises
 from mutjax.training.config import RunConfig
 
 log = logging.getLogger(__name__)
@@ -23,8 +22,8 @@ log = logging.getLogger(__name__)
 class Feed:
     """A batch is a function of the seed and the step, so neither a restart nor the mesh changes it."""
 
-    def __init__(self, config: RunConfig, tokenizer: Tokenizer, calculator: Calculator | None) -> None:
-        labeller = functools.partial(key_labels, calculator) if calculator else None
+    def __init__(self, config: RunConfig, tokenizer: Tokenizer, supervisor: Supervises | None) -> None:
+        labeller = supervisor.labels if supervisor else None
         data, self._batch_size = config.data, config.train.batch_size
         read = functools.partial(tokenise, tokenizer=tokenizer, length=data.length, labeller=labeller)
         given = read(read_rows(data.validation, "validation")) if data.validation else None

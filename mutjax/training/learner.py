@@ -14,7 +14,8 @@ from jax.typing import DTypeLike
 from mutjax.model import Adapter, Llama, LlamaConfig, WeightSpec, weight_specs
 from mutjax.model.kernels import Kernel
 from mutjax.model.sharding import AnyMesh, weight_sharding
-from mutjax.mutation import Calculator, Mutation, Site
+from mutjax.mutation import Mutation, Site
+from mutjax.mutation.hooks import Supervises
 from mutjax.training.config import RunConfig
 from mutjax.weights import lora
 from mutjax.weights.runs import MUTATION
@@ -39,8 +40,8 @@ class Learner:
         return self.config.lora.alpha / self.config.lora.rank
 
     @property
-    def calculator(self) -> Calculator | None:
-        return self.mutation.rule if self.mutation and isinstance(self.mutation.rule, Calculator) else None
+    def supervisor(self) -> Supervises | None:
+        return self.mutation.rule if self.mutation and isinstance(self.mutation.rule, Supervises) else None
 
     @cached_property
     def trainable(self) -> Weights:

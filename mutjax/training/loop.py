@@ -15,6 +15,7 @@ from mutjax.training import hosts
 from mutjax.training.checkpoints import Checkpoints
 from mutjax.training.config import RunConfig
 from mutjax.training.feeding import Feed
+from mutjax.training.keeping import kept_mutation, repair
 from mutjax.training.learner import Learner
 from mutjax.training.origin import open_origin
 from mutjax.training.output import claim_output, pin_contents
@@ -31,7 +32,7 @@ from mutjax.weights.tokenizer import Tokenizer
 log = logging.getLogger(__name__)
 
 
-def train(config: RunConfig) -> dict[str, Any]:
+def train(config: RunConfig, *, keep_mutation: bool = True) -> dict[str, Any]:
     """Run to the end, from the newest checkpoint if there is one. Returns the last metrics and row counts.
 
     After SIGTERM or Ctrl-C it saves, then raises `SystemExit` or `KeyboardInterrupt`.
@@ -41,16 +42,19 @@ def train(config: RunConfig) -> dict[str, Any]:
     hosts.join(config.cluster)
     base = open_origin(config.model, config.output)
     base_fingerprint, tokenizer = fingerprint(base.tensors), Tokenizer(base.folder)
+    kept = kept_mutation(config, base, base_fingerprint) if keep_mutation else None
     learner = make_learner(config, base, base_fingerprint, tokenizer)
     contents = {"mutation": layout_digest(learner.mutation)} if learner.mutation else {}
 
     with claim_output(config, base.folder, base_fingerprint, contents) as output:
         if (output / runs.BASE).exists():
             base = open_stored(output / runs.BASE)  # the original may be pruned while this run reads it
-        feed = Feed(config, tokenizer, learner.calculator)
+        feed = Feed(config, tokenizer, learner.supervisor)
         pin_contents(output, {"data": feed.digest})
-        with Checkpoints(learner, base.tensors) as checkpoints:
+        with Checkpoints(learner, base.tensors, kept) as checkpoints:
             _Run(learner, base.tensors, feed, checkpoints).finish()
+        if kept:
+            hosts.leader_does(lambda: repair(config, kept))
         return {"output": str(output), **read_metrics(output)[-1], **feed.counts}
 
 
@@ -71,7 +75,7 @@ class _Run:
             )
         if restored:
             log.info("Resuming after step %d of %d", self.step, self.steps)
-        self.saved_step = self.step
+        self.saved_step, self.contradicted = self.step, 0
         self.frozen = learner.load_frozen(base)
         self.batch = feed.batch(self.step, self.stepper.abstract_batch)
 
@@ -84,6 +88,11 @@ class _Run:
                 if baseline:
                     report(0, baseline)
                 self._loop(report, signals)
+            if self.contradicted:
+                log.warning(
+                    "%d targets were left out, because the mutation's rule knows them to be wrong",
+                    self.contradicted,
+                )
             self._publish()
             if self.step < self.steps:
                 log.warning("Stopped and saved at step %d. The same command resumes.", self.step)
@@ -108,6 +117,7 @@ class _Run:
         self.batch = self.feed.batch(self.step, self.stepper.abstract_batch)  # while the devices work
         metrics = {name: value.item() for name, value in jax.device_get(on_device).items()}
         self._require_finite(*metrics.values())
+        self.contradicted += int(metrics.get("contradicted", 0))
         return metrics | {"tokens_per_second": metrics["tokens"] / (time.perf_counter() - started)}
 
     def _validate(self) -> Metrics:
@@ -121,10 +131,11 @@ class _Run:
         self.saved_step = self.step
 
     def _publish(self) -> None:
-        """Put the mutation at the top of the folder too, once its checkpoint is safe."""
+        """Put a trained mutation at the top of the folder too, once its checkpoint is safe."""
         self.checkpoints.wait()
-        write_mutation = self.checkpoints.mutation_writer(self.state.weights)
-        hosts.leader_does(lambda: write_mutation(self.config.output))
+        if self.stepper.learner.mutation:
+            write_mutation = self.checkpoints.mutation_writer(self.state.weights)
+            hosts.leader_does(lambda: write_mutation(self.config.output))
 
     def _loss(self, batches: Iterable[Batch]) -> float:
         sums = [

@@ -18,7 +18,8 @@ from mutjax.training.learner import Learner, Weights
 
 class Losses(NamedTuple):
     language: Array  # over the target tokens
-    keys: Array  # over all tokens; zero without a calculator
+    keys: Array  # over all tokens; zero unless the rule labels them
+    contradicted: Array  # targets that the rule knows to be wrong
 
 
 def summed_losses(learner: Learner, trainable: Weights, frozen: Weights, batch: Batch) -> Losses:
@@ -30,12 +31,17 @@ def summed_losses(learner: Learner, trainable: Weights, frozen: Weights, batch: 
     output = llama(batch.tokens, batch.segment_ids, mutation=mutation, remat=train.remat)
     # An example's first token is never a target, so nothing is predicted across examples or round the end.
     labels, is_target = (jnp.roll(part, -1, axis=1) for part in (batch.tokens, batch.is_target))
-    language = language_loss(llama, output.hidden, labels, is_target, train.loss_chunk)
-    keys = jnp.zeros(())
-    if learner.calculator:
-        each_site = [cross_entropy(aux.reading, batch.keys, batch.segment_ids) for aux in output.aux]
-        keys = jnp.mean(jnp.stack(each_site))
-    return Losses(language, keys)
+    keys, contradicted = jnp.zeros(()), jnp.zeros((), jnp.int32)
+    if rule := learner.supervisor:
+        each_site = [
+            cross_entropy(rule.label_logits(aux.reading), batch.keys, batch.segment_ids) for aux in output.aux
+        ]
+        objections = rule.objections(output.aux[-1].trace)
+        keys, contradicted = jnp.mean(jnp.stack(each_site)), (is_target * objections.contradicted).sum()
+        is_target *= ~objections.overruled  # the loss could fall there only by silencing the rule
+    return Losses(
+        language_loss(llama, output.hidden, labels, is_target, train.loss_chunk), keys, contradicted
+    )
 
 
 def language_loss(

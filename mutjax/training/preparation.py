@@ -6,14 +6,16 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from mutjax.data.calculator import blank_calculator
 from mutjax.errors import MutjaxError
 from mutjax.model import LlamaConfig, make_mesh
 from mutjax.model.kernels import fastest_kernel
 from mutjax.model.sharding import AnyMesh, require_divides
-from mutjax.mutation import Calculator, Mutation, rule_class
+from mutjax.mutation import Mutation
+from mutjax.mutation.hooks import Fits
+from mutjax.rules import known_rules, rule_class
 from mutjax.training.config import RunConfig
 from mutjax.training.learner import Learner
+from mutjax.weights import runs
 from mutjax.weights.loading import StoredModel
 from mutjax.weights.mutations import find_mutation, has_mutation, load_mutation
 from mutjax.weights.tensors import usual_dtype
@@ -54,12 +56,16 @@ def _starting_mutation(
     config: RunConfig, base: StoredModel, fingerprint: str, tokenizer: Tokenizer
 ) -> Mutation | None:
     start = config.mutation.start
-    if start is None and has_mutation(base.folder):
-        raise MutjaxError(
-            f"{config.model} has a mutation: set mutation.start=auto to train it too, or none to drop it"
-        )
-    if start is None or start == "none":
+    if start == "none":
         return None
+    if start is None:
+        own = load_mutation(base.folder, fingerprint) if has_mutation(base.folder) else None
+        if own is None or isinstance(own.rule, Fits):  # `keeping` fits that kind afterwards
+            return None
+        start = "auto"
+    saved = runs.latest_checkpoint(config.output)
+    if saved and has_mutation(saved / runs.FILES) and start in ("auto", *known_rules()):
+        return load_mutation(saved / runs.FILES, None)  # a later mutjax may ship or make another
     if start == "auto":
         if (folder := find_mutation(base.folder, fingerprint)) is None:
             raise MutjaxError(
@@ -77,7 +83,8 @@ def _new_mutation(config: RunConfig, name: str, shape: LlamaConfig, tokenizer: T
     if outside := [layer for layer in settings.layers if not -depth <= layer < depth]:
         raise MutjaxError(f"mutation.layers has {outside[0]}: choose from the model's 0 to {depth - 1}")
     try:
-        rule = blank_calculator(tokenizer) if name == Calculator.name else rule_class(name)()
+        kind = rule_class(name)
+        rule = kind.for_tokens(tokenizer.token_texts()) if isinstance(kind, Fits) else kind()
         return Mutation.create(
             jax.random.key(config.seed),
             rule,

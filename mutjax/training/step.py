@@ -60,7 +60,7 @@ class Stepper:
 
         def objective(weights: Weights, microbatch: Batch) -> tuple[Array, Losses]:
             sums = summed_losses(self.learner, weights, frozen, microbatch)
-            means = Losses(sums.language / targets, sums.keys / tokens)
+            means = Losses(sums.language / targets, sums.keys / tokens, sums.contradicted)
             return means.language + self.learner.config.mutation.key_loss * means.keys, means
 
         def accumulate(total: Weights, microbatch: Batch) -> tuple[Weights, Losses]:
@@ -74,9 +74,10 @@ class Stepper:
     def _step(self, state: State, frozen: Weights, batch: Batch) -> tuple[State, dict[str, Array]]:
         gradients, losses = self.gradients(state.weights, frozen, batch)
         updates, optimizer_state = self.optimizer.update(gradients, state.optimizer, state.weights)
+        supervised = {"key_loss": losses.keys, "contradicted": losses.contradicted}
         metrics = {
             "loss": losses.language,
-            **({"key_loss": losses.keys} if self.learner.calculator else {}),
+            **(supervised if self.learner.supervisor else {}),
             "gradient_norm": global_norm(gradients),
             "lr": self.schedule(optax.tree.get(state.optimizer, "ScaleByAdamState").count),
             "tokens": (batch.segment_ids > 0).sum(),

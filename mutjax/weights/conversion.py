@@ -12,7 +12,7 @@ import numpy as np
 
 from mutjax.errors import MutjaxError
 from mutjax.model import LlamaConfig
-from mutjax.mutation import rule_class
+from mutjax.rules import rule_class
 from mutjax.weights import mutations, orbax, runs
 from mutjax.weights.huggingface import DTYPES, WEIGHTS_FILE, read_json
 from mutjax.weights.loading import StoredModel, open_base, open_stored

@@ -14,16 +14,18 @@ from safetensors.numpy import save
 
 from mutjax.errors import MutjaxError
 from mutjax.files import write_whole
-from mutjax.mutation import Mutation, Params, Site, rule_class
+from mutjax.mutation import Mutation, Params, Site
+from mutjax.mutation.hooks import Fits, Migrates
+from mutjax.rules import known_rules, rule_class
 from mutjax.weights.huggingface import open_safetensors, read_json
 from mutjax.weights.tensors import to_host
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIPTION_FILE = "mutation.json"
 ARRAYS_FILE = "mutation.safetensors"
-PRETRAINED = Path(__file__).parents[1] / "pretrained"
 
 _SAMPLED_ROWS = 4
+_STEPS = ".steps"
 
 
 def fingerprint(weights: Mapping[str, Any]) -> str:
@@ -39,10 +41,11 @@ def fingerprint(weights: Mapping[str, Any]) -> str:
 def save_mutation(folder: Path, mutation: Mutation, *, base_model: str, base_fingerprint: str) -> None:
     """Write the two files, the description last: a folder that has it has a whole mutation."""
     arrays = {
-        f"{index}.{name}": _narrowest(np.ascontiguousarray(array))
+        f"{index}.{name}{suffix}": part
         for index, site in enumerate(mutation.sites)
         for name, array in {"mask": site.mask, **vars(site.params)}.items()
         if isinstance(array, jax.Array | np.ndarray)
+        for suffix, part in _narrowest(np.ascontiguousarray(array)).items()
     }
     description = {
         "format_version": FORMAT_VERSION,
@@ -58,25 +61,29 @@ def save_mutation(folder: Path, mutation: Mutation, *, base_model: str, base_fin
     write_whole(folder / DESCRIPTION_FILE, json.dumps(description, indent=1).encode() + b"\n")
 
 
-def _narrowest(array: np.ndarray) -> np.ndarray:
-    """Half the bytes where that loses nothing."""
+def _narrowest(array: np.ndarray) -> dict[str, np.ndarray]:
+    """Fewer bytes where that loses nothing: float16, or int8 with a step for each column."""
     if array.dtype != np.float32:
-        return array
-    with np.errstate(over="ignore"):
-        half = array.astype(np.float16)
-    return half if np.array_equal(half, array) else array
+        return {"": array}
+    with np.errstate(all="ignore"):
+        half, steps = array.astype(np.float16), np.abs(array).max(axis=0, initial=0) / np.float32(127)
+        counts = np.nan_to_num(np.round(array / steps)).astype(np.int8)
+    if array.ndim == 2 and len(array) > 4 and np.array_equal(counts * steps, array):
+        return {"": counts, _STEPS: steps}
+    return {"": half if np.array_equal(half, array) else array}
 
 
 def has_mutation(folder: Path) -> bool:
     return (folder / DESCRIPTION_FILE).exists()
 
 
-def load_mutation(folder: Path, base_fingerprint: str) -> Mutation:
+def load_mutation(folder: Path, base_fingerprint: str | None) -> Mutation:
+    """Refused unless it was made for the weights of that fingerprint, if one is given."""
     description = read_json(folder / DESCRIPTION_FILE)
     try:
         if (version := description["format_version"]) > FORMAT_VERSION:
             raise MutjaxError(f"the mutation in {folder} has format {version}, from a newer mutjax: upgrade")
-        if description["fingerprint"] != base_fingerprint:
+        if base_fingerprint not in (None, description["fingerprint"]):
             raise MutjaxError(
                 f"the mutation in {folder} was made for other weights ({description['base_model']}): "
                 "load that model, or fit one for this model with `mutjax train`"
@@ -90,12 +97,21 @@ def load_mutation(folder: Path, base_fingerprint: str) -> Mutation:
 
 def _build(description: dict[str, Any], file: Any) -> Mutation:
     settings = {name: _hashable(value) for name, value in description["rule_settings"].items()}
-    rule = rule_class(description["rule"])(**settings)
+    kind, version = rule_class(description["rule"]), description["format_version"]
+    rule = kind(
+        **(
+            kind.migrate(settings, version)
+            if version < FORMAT_VERSION and isinstance(kind, Migrates)
+            else settings
+        )
+    )
     sites = []
     for index, layers in enumerate(description["layers"]):
         names = [name for name in file.keys() if name.startswith(f"{index}.")]  # noqa: SIM118
         arrays = {name.partition(".")[2]: file.get_tensor(name) for name in names}
         mask = jax.device_put(arrays.pop("mask"))
+        for name in [name for name in arrays if name.endswith(_STEPS)]:
+            arrays[name.removesuffix(_STEPS)] = arrays[name.removesuffix(_STEPS)] * arrays.pop(name)
         weights = {name: jax.device_put(array.astype(np.float32)) for name, array in arrays.items()}
         params = Params(rule, **weights, straight_through=description["straight_through"])
         sites.append(Site(tuple(layers), mask, params))
@@ -110,7 +126,9 @@ def find_mutation(model_folder: Path, base_fingerprint: str) -> Path | None:
     """The folder's own mutation, or else the one shipped for these weights."""
     if has_mutation(model_folder):
         return model_folder
-    for path in sorted(PRETRAINED.glob(f"*/{DESCRIPTION_FILE}")):
+    kinds: list[object] = [*known_rules().values()]
+    folders = (kind.shipped for kind in kinds if isinstance(kind, Fits))
+    for path in sorted(path for folder in folders for path in folder.glob(f"*/{DESCRIPTION_FILE}")):
         if read_json(path)["fingerprint"] == base_fingerprint:
             return path.parent
     return None

@@ -11,7 +11,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, StringConstraints, model_validator
 
-from mutjax.data.calculator import blank_calculator, mix
+from mutjax.calculator import Calculator
+from mutjax.calculator.fitting import mix
 from mutjax.errors import MutjaxError
 from mutjax.evaluation.report import Results, write_report
 from mutjax.evaluation.runner import SUMMARY_FILE, Evaluation
@@ -25,7 +26,6 @@ from mutjax.weights.huggingface import read_json
 from mutjax.weights.loading import open_stored
 from mutjax.weights.mutations import find_mutation, fingerprint, has_mutation
 from mutjax.weights.tokenizer import Tokenizer
-from mutjax.workflows.fit import fit_calculator
 
 log = logging.getLogger(__name__)
 
@@ -143,7 +143,7 @@ def _prepare(config: ExperimentConfig, name: str, seed: int) -> tuple[str, Path 
     model = config.model
     if trained := config.trained_arm(name):
         run = _training(config, trained, seed)
-        train(run)
+        train(run, keep_mutation=False)
         model = str(run.output)
     stored = open_stored(model)
     if config.arms[name].calculator != "mutation":
@@ -151,7 +151,7 @@ def _prepare(config: ExperimentConfig, name: str, seed: int) -> tuple[str, Path 
     if not trained and (shipped := find_mutation(stored.folder, fingerprint(stored.tensors))):
         return model, shipped
     fitting = _fitting(config, model, config.output / "runs" / name / f"seed{seed}", seed)
-    fit_calculator(fitting)
+    Calculator.fit(fitting)
     return model, fitting.output
 
 
@@ -179,8 +179,9 @@ def _training(config: ExperimentConfig, name: str, seed: int) -> RunConfig:
 def _control(config: ExperimentConfig) -> RunSettings:
     stored, fit = open_stored(config.model), _fitting(config, config.model, config.output, 0).fit
     tokenizer = Tokenizer(stored.folder)
-    inputs, outputs = blank_calculator(tokenizer).widths(0)
-    calculator_weights = inputs * (fit.read_lanes + 1) + (outputs + 1) * fit.write_lanes
+    rule = Calculator.for_tokens(tokenizer.token_texts())
+    read = len(rule.chords) * (fit.read_lanes + 1) + len(rule.senses) * (fit.sense_lanes + 1)
+    calculator_weights = read + (len(rule.pieces) + 1) * fit.write_lanes
     per_rank = sum(
         sum(spec.shape) for name, spec in weight_specs(stored.config).items() if name.endswith("proj.weight")
     )

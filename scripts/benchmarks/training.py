@@ -83,7 +83,7 @@ def _ours(subject: Subject, settings: list[str]) -> Iterator[Step]:
     config, base = load_config(RunConfig, given), open_stored(subject.model)
     tokenizer, shape = Tokenizer(base.folder), base.config
     learner = make_learner(config, base, fingerprint(base.tensors), tokenizer)
-    feed, stepper = Feed(config, tokenizer, learner.calculator), Stepper(learner, WARM_UP + TIMED)
+    feed, stepper = Feed(config, tokenizer, learner.supervisor), Stepper(learner, WARM_UP + TIMED)
     state, frozen = stepper.start(learner.load_trainable(base.tensors)), learner.load_frozen(base.tensors)
     head = shape.vocab_size * shape.hidden_size
     attention = shape.num_hidden_layers * shape.num_attention_heads * shape.head_dim

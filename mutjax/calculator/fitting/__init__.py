@@ -1,0 +1,1 @@
+"""Fitting a calculator to a frozen model. Its reader, senses and writer each fit alone."""

@@ -1,0 +1,112 @@
+"""Free generation from problems, and whether it comes to their answers."""
+
+import re
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from random import Random
+from typing import NamedTuple
+
+from mutjax.data.arithmetic import Problem, binary
+from mutjax.evaluation.answers import opens_with
+from mutjax.inference import LanguageModel
+
+_ROOM_AFTER_ANSWER = 4  # tokens: a space, a currency sign, and enough to see that the number has ended
+_QUICK_CHECKS, _CHECKED_AT_ONCE = 48, 8
+_STATED = re.compile(
+    r"""(?:^|=|≈|:|\bis\b|\bgets?\b|\bequals?\b(?:\ to)?|approx\w*) (?:[\s$*{]|\\[$(]|\\boxed)*
+        (?: (?P<sign>-?)\\frac\{(?P<top>-?\d+)\}\{(?P<bottom>\d+)\}
+          | (?P<number>-?\$?\d*(?:,\d{3})*\.?\d+)
+            (?:/(?P<divisor>\d+)|(?P<percent>\\?%)|\ (?P<scale>thousand|[mb]illion|trillion))? )""",
+    re.VERBOSE,
+)
+_SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+
+
+class Attempt(NamedTuple):
+    problem: Problem
+    reply: str
+    correct: bool
+
+
+def reaches(reply: str, answer: str) -> bool:
+    """Whether the reply opens with the answer, or comes to it. A decimal may be rounded or cut."""
+    if not re.fullmatch(r"-?[\d.]+(/\d+)?", answer):
+        return reply.lstrip().startswith(answer)
+    true = Fraction(answer)
+    for stated in _STATED.finditer(reply):
+        digits = re.sub("[$,]", "", stated["number"] or stated["top"])
+        below = int(stated["divisor"] or stated["bottom"] or 1) * (-1 if stated["sign"] else 1)
+        decimals, significant = len(digits.partition(".")[2]), len(digits.replace(".", "").lstrip("-0"))
+        for unit in (
+            {1, Fraction(1, 100) if stated["percent"] else _SCALES.get(stated["scale"], 1)} if below else ()
+        ):
+            place = Fraction(unit, 10**decimals) if significant > 1 or decimals else 0
+            error = abs(Fraction(digits) * unit / below - true)
+            if not error or (true.denominator > 1 and error < max(place * (below == 1), abs(true) / 10**9)):
+                return True
+    return False
+
+
+def attempt(
+    lm: LanguageModel,
+    problems: Sequence[Problem],
+    *,
+    chat: bool = False,
+    is_right: Callable[[str, str], bool] = opens_with,
+    patience: int = 0,
+    batch_size: int = 64,
+) -> list[Attempt]:
+    """A reply that isn't right at once gets `patience` more tokens, to the end of its line or turn."""
+    by_length = sorted(set(problems), key=lambda one: (len(one.expression) // 16, len(one.answer), one))
+    attempts = {}
+
+    def generate(batch: list[Problem], room: int) -> None:
+        prompts = [lm.chat_prompt(problem.expression) if chat else problem.expression for problem in batch]
+        outs = lm.generate(prompts, max_new_tokens=room, stop=None if chat else "\n", batch_size=batch_size)
+        for problem, out in zip(batch, outs, strict=True):
+            attempts[problem] = Attempt(problem, out.text, is_right(out.text, problem.answer))
+
+    for start in range(0, len(by_length), batch_size):
+        batch = by_length[start : start + batch_size]
+        generate(batch, max(map(_room, batch)))
+    if patience and (missed := [problem for problem in by_length if not attempts[problem].correct]):
+        generate(missed, max(map(_room, missed)) + patience)
+    return [attempts[problem] for problem in problems]
+
+
+def _room(problem: Problem) -> int:
+    text, answer = problem
+    return len(answer) + len(answer) // 3 * ("," in text) + 3 * ("$" in text) + _ROOM_AFTER_ANSWER
+
+
+def accuracy(attempts: Sequence[Attempt]) -> float:
+    return sum(one.correct for one in attempts) / len(attempts)
+
+
+def soundness(lm: LanguageModel) -> float:
+    """The share of answers, alone, in sentences and to questions, that greedy decoding would give."""
+    rng, pairs = Random(0), []
+    for index in range(_QUICK_CHECKS):
+        text, answer = binary(rng, 12, rng.choice("+*"))
+        prompts = [
+            f"{text} = ",
+            f"She has {text} = ",
+            *([lm.chat_prompt(f"What is {text}?")] if lm.tokenizer.has_chat_template else []),
+        ]
+        prompt = prompts[index % len(prompts)]
+        pairs.append(
+            (
+                len(lm.tokenizer.encode(prompt)) + 4 * prompt.startswith("She"),
+                lm.tokenizer.encode(prompt + answer),
+            )
+        )
+    length = max(len(ids) for _, ids in pairs)
+    right = 0
+    for start in range(0, len(pairs), _CHECKED_AT_ONCE):
+        batch = pairs[start : start + _CHECKED_AT_ONCE]
+        chosen = lm.logits([ids + [0] * (length - len(ids)) for _, ids in batch]).argmax(axis=-1).tolist()
+        # In a sentence the first digits may be followed by a comma, which is the model's choice.
+        right += sum(
+            row[at - 1 : len(ids) - 1] == ids[at:] for row, (at, ids) in zip(chosen, batch, strict=True)
+        )
+    return right / len(pairs)

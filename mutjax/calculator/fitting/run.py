@@ -1,0 +1,230 @@
+"""Fits a calculator to a frozen model, and reports how well it works."""
+
+import dataclasses
+import itertools
+import json
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mutjax.calculator.fitting import lessons, mix, phrasings
+from mutjax.calculator.fitting.checks import accuracy, attempt, reaches
+from mutjax.calculator.fitting.lessons import Lesson
+from mutjax.calculator.fitting.mix import Labelled
+from mutjax.calculator.fitting.problems import FORMS
+from mutjax.calculator.fitting.reader import Reader, fit_reader
+from mutjax.calculator.fitting.senses import Probes, Sample, fit_probes, sample_model, sensed_layers
+from mutjax.calculator.fitting.targets import foreseen_tokens, piece_shifts
+from mutjax.calculator.fitting.writer import Writer, fit_writer
+from mutjax.calculator.rule import Calculator
+from mutjax.data.arithmetic import binary
+from mutjax.evaluation.firing import firings
+from mutjax.inference import LanguageModel
+from mutjax.model import LlamaConfig
+from mutjax.mutation import Mutation, Params, Site, lane_mask
+from mutjax.training.config import RunConfig, TrainConfig
+from mutjax.training.origin import open_origin
+from mutjax.training.output import claim_output
+from mutjax.weights.mutations import fingerprint, has_mutation, load_mutation, save_mutation
+from mutjax.weights.tensors import build_llama
+from mutjax.weights.tokenizer import Tokenizer
+
+log = logging.getLogger(__name__)
+
+REPORT_FILE = "report.json"
+_STAGES = "reader.npz", "sample.npz"  # kept until the mutation is whole, so that an interrupted fit resumes
+_READER_BATCH = 512  # tokens
+_TOKENS_PER_DIGIT_GROUP = 400
+_FIRING_TOKENS_PER_CHECK = 128
+
+
+def fit_calculator(config: RunConfig) -> dict[str, float]:
+    """Write the mutation and its report to `config.output`, and return the report."""
+    started, stored = time.monotonic(), open_origin(config.model, config.output)
+    model = build_llama(stored.config, stored.tensors, jnp.dtype(config.fit.dtype), None)
+    base, identity = LanguageModel(model, Tokenizer(stored.folder)), fingerprint(stored.tensors)
+    with claim_output(config, stored.folder, identity) as output:
+        if not has_mutation(output):
+            mutation = fit_mutation(base, config)
+            save_mutation(output, mutation, base_model=config.model, base_fingerprint=identity)
+            log.info("Saved the mutation in %s after %.0f s", output, time.monotonic() - started)
+        report = _check(dataclasses.replace(base, mutation=load_mutation(output, identity)), config)
+        (output / REPORT_FILE).write_text(json.dumps(report, indent=1) + "\n")
+    return report
+
+
+def _kept(file: Path, make: Callable[[], Sequence[Any]]) -> list[Any]:
+    if not file.exists():
+        np.savez(partial := file.with_suffix(".partial.npz"), *make())
+        partial.replace(file)
+    with np.load(file) as saved:
+        return list(saved.values())
+
+
+def fit_mutation(base: LanguageModel, config: RunConfig) -> Mutation:
+    model, fit, output, shape = base.model, config.fit, config.output, base.model.config
+    train = config.train if config.fits_calculator else TrainConfig()
+    texts = (base.tokenizer.token_texts() + [""] * shape.vocab_size)[: shape.vocab_size]
+    rule = Calculator.for_tokens(texts)
+    shifts = piece_shifts(rule.pieces, texts, base.tokenizer.eos_ids)
+    rule, length = dataclasses.replace(rule, pieces=tuple(shifts)), min(512, shape.max_position_embeddings)
+
+    def read_keys() -> Reader:
+        documents = _documents(base, rule, config)
+        log.info("Fitting the reader on %d tokens", sum(len(document.tokens) for document in documents))
+        return fit_reader(
+            model,
+            mix.pack(documents, length),
+            jax.random.key(config.seed),
+            chords=len(rule.chords),
+            depth=fit.depth,
+            lanes=fit.read_lanes,
+            steps=train.steps or fit.reader_steps,
+            batch_size=train.batch_size if "batch_size" in train.model_fields_set else _READER_BATCH,
+        )
+
+    def sample_senses() -> Sample:
+        return sample_model(model, base.tokenizer, _lessons(base, config), foreseen_tokens(texts), length)
+
+    reader = Reader(*_kept(output / _STAGES[0], read_keys))
+    sample = Sample(*_kept(output / _STAGES[1], sample_senses))
+    log.info("Fitting the senses and the writer")
+    writer = fit_writer(
+        model, np.stack(list(shifts.values())), sample.next_tokens, float(sample.size), fit.write_lanes
+    )
+    mutation = _join(rule, reader, fit_probes(sample, fit.sense_lanes), writer, shape)
+    for stage in _STAGES:
+        (output / stage).unlink()
+    return mutation
+
+
+def _lessons(base: LanguageModel, config: RunConfig) -> list[Lesson]:
+    fit, rng = config.fit, Random(config.seed)
+    solutions = [
+        list(mix.public_text(rng, name, config.data.dir)) for name in fit.corpora if name != "wikitext"
+    ]
+    problems = [text.partition("\n")[0] for texts in solutions for text in texts[:1000] if len(text) < 500]
+    openings = [problem.partition(". ")[0] + ".\n" for problem in problems] or ["Here is some working.\n"]
+
+    frame = base.chat_prompt if base.tokenizer.has_chat_template else "{}\n".format
+    asked = [frame(problem) for problem in rng.sample(problems, min(len(problems), 4 * fit.replies))]
+
+    def public(texts: list[str]) -> Iterator[Lesson]:
+        """Mostly without the question, which is long and has no `=`."""
+        for question, _, solution in (text.partition("\n") for text in texts):
+            lesson = lessons.worked(rng.choice([frame(question), f"{question}\n", "", "", "", ""]) + solution)
+            if len(lesson.facts) > 2:
+                yield lesson
+
+    sources = [
+        (lessons.statements(rng, openings), 8),
+        (lessons.conversations(rng, base, problems), 12),
+        (lessons.workings(rng, asked or [""]), 2),
+        *((public(texts), 2) for texts in solutions),
+    ]
+    total, chosen = sum(share for _, share in sources), list[Lesson]()
+    for source, share in sources:
+        room = fit.sense_tokens * share / total
+        while room > 0 and (lesson := next(source, None)):
+            chosen.append(lesson)
+            room -= len(base.tokenizer.encode(lesson.text))
+    log.info("Letting the model write its own working")
+    prompts = sorted(asked, key=len)[: fit.replies]
+    replies = base.generate(prompts, max_new_tokens=160, batch_size=64)
+    chosen += [lessons.worked(prompt + reply.text) for prompt, reply in zip(prompts, replies, strict=True)]
+    chosen += lessons.continued(rng, base, chosen, fit.continuations)
+    return rng.sample(chosen, len(chosen))
+
+
+def _documents(base: LanguageModel, rule: Calculator, config: RunConfig) -> list[Labelled]:
+    """Running text and drills on the vocabulary, in random order."""
+    fit, rng = config.fit, Random(config.seed)
+    public = {name: mix.public_text(rng, name, config.data.dir) for name in fit.corpora}
+    sources = [
+        (mix.solved_problems(rng, fit.digits), 6),
+        (mix.known_words(rng), 7),
+        (mix.python_source(rng), 1.5),
+        ((lesson.text for lesson in lessons.workings(rng)), 1),
+        ((lesson.text for lesson in lessons.statements(rng, [""])), 1),
+        *((texts, 5 if name == "gsm8k" else 1.5) for name, texts in public.items()),
+        (_conversations(base, rng, config), 2),
+    ]
+    total = sum(share for _, share in sources)
+    texts = [
+        document
+        for source, share in sources
+        for document in mix.take(mix.label(rule, base.tokenizer, source), fit.tokens * share / total)
+    ]
+    passes = (
+        mix.shuffled_vocabulary(rng, rule, base.tokenizer, per_chord=32) for _ in range(fit.vocabulary_passes)
+    )
+    drills = list(itertools.chain(*passes))
+    if rule.digit_group > 1:  # a thousand digit tokens are each too rare in running text
+        sums = mix.label(rule, base.tokenizer, mix.plain_sums(rng, fit.digits))
+        drills += mix.take(sums, _TOKENS_PER_DIGIT_GROUP * 10**rule.digit_group)
+    return rng.sample(texts + drills, len(texts) + len(drills))
+
+
+def _conversations(base: LanguageModel, rng: Random, config: RunConfig) -> Iterator[str]:
+    """Questions with the model's own replies, then questions with their answers."""
+    questions, chats = mix.questions(rng, config.fit.digits), base.tokenizer.has_chat_template
+    frame = base.chat_prompt if chats else "Q: {}\nA:".format
+    prompts = [frame(question.expression) for question in itertools.islice(questions, config.fit.replies)]
+    replies = base.generate(prompts, max_new_tokens=80, temperature=0.7, seed=config.seed, batch_size=64)
+    yield from (prompt + reply.text for prompt, reply in zip(prompts, replies, strict=True))
+    for question, answer in questions:
+        turns = [{"role": "system", "content": "Help."}][: rng.randrange(2)]
+        turns += [
+            {"role": "user", "content": question},
+            {"role": "assistant", "content": answer},
+        ] * rng.randint(1, 2)
+        yield base.tokenizer.render_chat(turns, open_reply=False) if chats else f"{frame(question)} {answer}"
+
+
+def _join(rule: Calculator, reader: Reader, probes: Probes, writer: Writer, shape: LlamaConfig) -> Mutation:
+    depth, hidden = shape.num_hidden_layers, shape.intermediate_size
+    early, deep = [int(layer) for layer in reader.layers], sensed_layers(depth)
+    lanes = [
+        reader.lanes,
+        len(early) * hidden + probes.lanes,
+        (len(early) + len(deep)) * hidden + writer.lanes,
+    ]
+    layers, bias = (*early, *deep, depth - 1), np.concatenate([reader.bias, probes.bias])
+    arrays = {"w_pre": reader.weight, "b_pre": bias, "w_post": writer.weight, "w_deep": probes.weight}
+    params = Params(rule, **jax.device_put(arrays), scale=jnp.asarray(writer.scale))
+    return Mutation((Site(layers, lane_mask(len(layers) * hidden, np.concatenate(lanes)), params),))
+
+
+def _check(lm: LanguageModel, config: RunConfig) -> dict[str, float]:
+    """Longer operands, other phrasings and other code than the fit saw."""
+    log.info("Checking on held-out text")
+    rng, count = Random(f"held out {config.seed}"), config.fit.checks
+    expressions = [binary(rng, 12) for _ in range(count)]
+    expressions = [problem._replace(expression=f"{problem.expression} =") for problem in expressions]
+    forms = itertools.islice(itertools.cycle(FORMS), count)
+    phrased = [phrasings.statement(rng, form, phrasings.HELD_OUT, 4) for form in forms]
+    fired, tokens = firings(lm, mix.python_source(rng, held_out=True), count * _FIRING_TOKENS_PER_CHECK)
+    return {
+        "problems": count,
+        "accuracy": accuracy(attempt(lm, expressions)),
+        "base_accuracy": accuracy(attempt(dataclasses.replace(lm, mutation=None), expressions)),
+        "phrasing_accuracy": accuracy(attempt(lm, phrased, is_right=reaches, patience=24)),
+        "false_firings": len(fired),
+        "firing_tokens": tokens,
+    }
+
+
+def describe_report(report: dict[str, float]) -> str:
+    return (
+        "Held-out accuracy on {problems} problems of 1 to 12 digits: {accuracy:.1%} "
+        "(base model: {base_accuracy:.1%})\n"
+        "Held-out accuracy on {problems} new phrasings: {phrasing_accuracy:.1%}\n"
+        "False firing: {false_firings} in {firing_tokens:,} tokens of Python source"
+    ).format(**report)

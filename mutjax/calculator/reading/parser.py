@@ -1,0 +1,144 @@
+"""Runs the grammar over the text before a trigger, and keeps the last expression that it finds."""
+
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Int
+
+from mutjax.calculator.arrays import ahead, among, cases, first, ints, last, lookup, packed, places, stored
+from mutjax.calculator.keys import DIGITS, Key
+from mutjax.calculator.reading import grammar
+from mutjax.calculator.reading.lexer import LEXEMES, Lexemes
+from mutjax.calculator.reading.lexicon import SUPERSCRIPTS, keys_of
+from mutjax.calculator.reading.moves import DANGLING, Given, Lexeme, Move, Next, State
+from mutjax.calculator.reading.phrases import ADJACENT, SPACED, numbers_of, phrasebook
+from mutjax.calculator.reading.tape import MARKS, TAPE_LENGTH, Implied, Mark, Trigger, unpacked
+
+_FOLLOWERS = list(itertools.product(Next, (False, True)))
+_MOST_ACTIONS = 128
+
+
+class Parse(NamedTuple):
+    tape: Int[Array, "tape"]
+    too_long: Bool[Array, ""]
+    notes: Int[Array, ""]
+    trigger: Int[Array, ""]
+    # Places among the lexemes.
+    start: Int[Array, ""]
+    end: Int[Array, ""]  # of the trigger
+    is_last: Bool[Array, ""]  # nothing follows the trigger
+
+
+class _Tables(NamedTuple):
+    classes: np.ndarray  # of each phrase
+    seen_ahead: np.ndarray  # likewise
+    moves: np.ndarray  # by state and input: `_MOST_ACTIONS` times the next state, plus the action
+    actions: np.ndarray  # the other fields of a `Move`
+
+
+def _moves_by_what_follows(state: State, lexeme: Lexeme, spaced: bool) -> Iterator[Move]:
+    """One for each of `_FOLLOWERS`, or only one if the grammar doesn't look ahead here."""
+    looked = False
+
+    def look() -> tuple[Next, bool]:
+        nonlocal looked
+        looked = True
+        return follower
+
+    given = Given(lexeme, spaced, look)
+    for follower in _FOLLOWERS:  # noqa: B007
+        yield grammar.move(state, given)
+        if not looked:
+            return
+
+
+@functools.cache
+def _tables() -> _Tables:
+    def alike(lexeme: Lexeme) -> Lexeme:
+        return lexeme._replace(role=Key.D0) if lexeme.role in DIGITS else lexeme
+
+    lexemes = [alike(phrase.lexeme) for phrase in phrasebook().phrases]
+    classes = {lexeme: number for number, lexeme in enumerate(dict.fromkeys(lexemes))}
+    # A window may begin in the middle of anything.
+    states, numbers, actions, rows = [DANGLING], {DANGLING: 0}, dict[tuple, int](), []
+    for state in states:  # grows as new states are found
+        for lexeme, spaced in itertools.product(classes, (False, True)):
+            outcomes = []
+            for move in _moves_by_what_follows(state, lexeme, spaced):
+                if move.state not in numbers:
+                    numbers[move.state] = len(states)
+                    states.append(move.state)
+                outcomes.append(
+                    _MOST_ACTIONS * numbers[move.state] + actions.setdefault(move[1:], len(actions))
+                )
+            rows += outcomes * (len(_FOLLOWERS) // len(outcomes))
+    assert len(actions) <= _MOST_ACTIONS
+    return _Tables(
+        ints([classes[lexeme] for lexeme in lexemes]),
+        ints([lexeme.seen_ahead for lexeme in lexemes]),
+        np.array(rows, np.uint16).reshape(len(states), -1),
+        ints(list(actions)),
+    )
+
+
+def _moves(lexemes: Lexemes) -> tuple[Move, Array]:
+    """The move at each place, and whether a phrase begins there."""
+    tables, at = _tables(), places(lexemes.phrases)
+    decimal = (
+        (lexemes.roles == Key.POINT) & (ahead(lexemes.roles, 1, Key.NOTHING) < 10) & ~ahead(lexemes.spaced, 1)
+    )
+    seen = 2 * jnp.where(decimal, Next.AMOUNT, lookup(tables.seen_ahead, lexemes.phrases)) + lexemes.spaced
+    following = lookup(jnp.append(seen, 2 * Next.ENDING), at + lexemes.lengths)
+    inputs = (2 * lookup(tables.classes, lexemes.phrases) + lexemes.spaced) * 2 * len(Next) + following
+
+    def step(carry: Array, given: Array) -> tuple[Array, Array]:
+        state, covered = carry >> 4, carry & 15  # in one number, a step is one small kernel
+        move = lookup(tables.moves, state, given >> 4).astype(jnp.int32)
+        begun = jax.lax.div(move, _MOST_ACTIONS) << 4 | (given & 15) - 1
+        return jnp.where(covered > 0, carry - 1, begun), carry
+
+    _, carries = jax.lax.scan(step, jnp.int32(0), inputs << 4 | lexemes.lengths)
+    begins = (carries & 15 == 0) & (lexemes.roles != Key.NOTHING)
+    action = lookup(tables.moves, carries >> 4, inputs).astype(jnp.int32) & _MOST_ACTIONS - 1
+    fields = jnp.where(begins[:, None], lookup(tables.actions, action), ints(Move(DANGLING)[1:]))
+    return Move(DANGLING, *stored(fields).T), begins
+
+
+def parse(lexemes: Lexemes) -> Parse:
+    """The expression that holds the last number of the text."""
+    move, begins = _moves(lexemes)
+    at, clears = places(begins), jnp.asarray(move.clear) > 0
+    last_number = last(among(jnp.asarray(move.mark), [Mark.DIGIT, Mark.CONSTANT]))
+    start = last(clears & (at <= last_number))
+    end = first((at > last_number) & ((move.trigger != Trigger.NONE) | clears))
+    start, end = stored((start, end))
+    inside = (at >= start) & (at < end) & (start >= 0)
+
+    symbols = _symbols(move, lexemes.phrases).ravel()
+    kept = jnp.repeat(inside, 2) & (unpacked(symbols)[0] != Mark.BLANK)
+    notes = jax.lax.reduce(jnp.where(inside, move.notes, 0), 0, jax.lax.bitwise_or, [0])
+    trigger = jnp.where((end < LEXEMES) & (start >= 0), lookup(move.trigger, end), Trigger.NONE)
+    tape = packed(symbols, kept, TAPE_LENGTH, Mark.BLANK)
+    return Parse(tape, kept.sum() > TAPE_LENGTH, notes, trigger, start, end, end == last(begins))
+
+
+def _symbols(move: Move, phrases: Array) -> Int[Array, "lexemes 2"]:
+    adjacent, spaced, caret, minus = (MARKS * number for number in numbers_of(ADJACENT, SPACED, "^", "-"))
+    raised = np.zeros(len(phrasebook().phrases), np.int32)
+    raised[keys_of(*SUPERSCRIPTS)] = [*range(10), minus + Mark.PREFIX]
+    fixed = ints([Mark.BLANK, adjacent + Mark.TIGHT_INFIX, spaced + Mark.INFIX, caret + Mark.TIGHT_INFIX])
+    implied = jnp.where(
+        move.implied == Implied.OWN_PREFIX, MARKS * phrases + Mark.PREFIX, lookup(fixed, move.implied)
+    )
+    own = cases(
+        (move.mark == Mark.DIGIT, phrases),
+        (move.mark == Mark.RAISED_DIGIT, lookup(raised, phrases)),
+        (move.mark >= Mark.CONSTANT, MARKS * phrases + move.mark),
+        otherwise=move.mark,
+    )
+    return jnp.stack([implied, own], axis=-1)

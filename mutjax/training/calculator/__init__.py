@@ -1,1 +1,0 @@
-"""Fitting a calculator to a frozen model. No gradient joins its reader and writer, so each fits alone."""
