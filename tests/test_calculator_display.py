@@ -82,22 +82,30 @@ OFFERS = {
     "So 3 million * 2 = 6": {",", "0", ".", " million"},
     "So 3e5 * 4 = 1.2": {"0", "e", Hint.TIMES},
     "So 3e5 * 4 = 1.2 \\times 10^{": {"6"},
-    "So 2 / 3 = 0.6": {Hint.NO_DIGIT, "6", "7"},
+    "So 2 / 3 = 0.6": {"6", "7"},
     "So 2 / 3 = 0.67": {Hint.NO_DIGIT},
-    "So 12996 / 10000 = 1.3": {Hint.NO_DIGIT, "0"},
+    "So 12996 / 10000 = 1.3": {"0"},
     "So 12996 / 10000 = 1.300": {Hint.NO_DIGIT},
     "So 10 / 3 = $3.33": {Hint.NO_DIGIT},
     "So 3 * 4 = 12": {Hint.NO_DIGIT},
-    "So 3 * 4 = 12.": {Hint.NO_DIGIT, "0"},
+    "So 3 * 4 = 12.": {"0"},
+    "So 3 * 4 = \\boxed{12": {Hint.NO_DIGIT, Hint.CLOSE},
+    "So 3 / 4 = \\frac": set(),
     "So 3 * 4 = 12,": {Hint.NO_DIGIT},
     "So 1 / 4 = 0.25e": {Hint.END},
-    in_chat("Go on.") + "2 * π * 5 = 31.": {Hint.NO_DIGIT, "4"},
+    in_chat("Go on.") + "2 * π * 5 = 31.": {"4"},
 }
 
 
 @pytest.mark.parametrize("text", OFFERS)
 def test_the_offered_pieces_are_those_that_keep_the_number_true(text):
-    assert set(offered(text, DIGIT)) == OFFERS[text]
+    assert set(offered(text, DIGIT, Sense.DIGIT_SURE)) == OFFERS[text]
+
+
+def test_where_a_digit_is_only_likely_the_wrong_ones_are_lowered_a_little():
+    weights = press(keys_of("So 1 / 3 = 0.3"), [DIGIT])[0][-1]
+    assert set(offered("So 1 / 3 = 0.3", DIGIT)) == {Hint.NO_DIGIT, "3"}
+    assert len(set(weights[weights > 0])) == 1 and weights.max() < 0.5
 
 
 def test_a_sign_or_operator_is_stopped_only_when_it_is_about_to_come():
@@ -109,7 +117,9 @@ def test_a_sign_or_operator_is_stopped_only_when_it_is_about_to_come():
 def test_a_working_step_may_begin_where_the_model_is_inclined_to_one():
     assert offered("So (3 + 4) * 8 = ") == ["5"]
     assert offered("So (3 + 4) * 8 = ", STEP) == ["5", "7", "3"]
-    assert offered("So (3 + 4) * 8 = 7", STEP) == []
+    assert offered("So (3 + 4) * 8 = 7", STEP)[0] == Hint.OPERATOR
+    assert offered("So (3 + 4) * 8 = 7 * ", STEP) == []
+    assert offered("So 2000 * 1.07^9 = ", STEP)[1:] == []
     assert result("So (3 + 4) * 8 =", Sense.STEP_LIKELY) is Reason.WORKING_STEP
     assert result("(3 + 4) * 8 =", Sense.STEP_LIKELY) == "56"
 
@@ -125,6 +135,7 @@ def test_the_veto_darkens_all_but_an_expression_with_no_text_around_it():
     assert result("In octal, 17 + 5 =", Sense.ANOTHER_MEANING) is Reason.ANOTHER_MEANING
     assert result("17 + 5 =", Sense.ANOTHER_MEANING) == "22"
     assert offered(in_chat("What is 17 + 5?"), Sense.ANOTHER_REPLY) == []
+    assert offered("Q: What is 17 + 5?\nA:", Sense.ANOTHER_REPLY) == [" "]
 
 
 def test_the_veto_of_a_question_holds_for_its_whole_reply():
@@ -145,7 +156,7 @@ def test_an_equation_that_the_text_stated_otherwise_stays_dark():
     ("message", "ending"),
     [
         *((text, Hint.END_TURN) for text in [
-            "What is 6 times 7?", "6 * 7", "6*7=", "6 * 7 = ?", "Multiply 6 by 7.",
+            "What is 6 times 7?", "6 * 7", "(84/3)/(2/3)", "6*7=", "6 * 7 = ?", "Multiply 6 by 7.",
             "What does 6 times 7 equal?", "Product of 6 and 7.",
             "6 * 7 is what?", "How much is 6 x 7?", "Multiply 6 by 7, please.", "Tell me what 6 * 7 is.",
             "Evaluate the expression 6 * 7.", "What would 6 * 7 be?", "Work out 6 * 7.",

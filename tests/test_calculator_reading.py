@@ -174,16 +174,8 @@ def test_all_tokens_at_once_equals_one_at_a_time():
     ]
     keys = np.stack([keys_of("".join(rng.choices(phrases, k=150)))[:time] for _ in range(rows)])
     segments = np.int32([np.sort(rng.choices(range(4), [1, 9, 9, 1], k=time))[::-1] for _ in range(rows)])
-    senses = np.random.default_rng(0).random((rows, time, len(Sense))) < [
-        0.05,
-        0.2,
-        0.3,
-        0.3,
-        0.1,
-        0.7,
-        0.3,
-        0.3,
-    ]
+    odds = [0.05, 0.2, 0.3, 0.3, 0.1, 0.7, 0.3, 0.3, 0.4]
+    senses = np.random.default_rng(0).random((rows, time, len(Sense))) < odds
 
     _, weights, readout = jax.device_get(run(Machine.fresh(rows), keys, senses, segments, keypad()))
     assert weights.any(axis=-1).mean() > 0.03 and len(set(readout.reason.ravel())) > 3

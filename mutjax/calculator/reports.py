@@ -93,11 +93,11 @@ def unwritten(readout: Readout) -> str:
 
 def stated(text: str, moments: Sequence[tuple[int, Readout]], withheld: str | None) -> list[Calculation]:
     """The results that `text` goes on to state, whole and truly, from the places where one was on display."""
-    found: dict[tuple[str, str], Calculation] = {}
-    reached, cut_off = 0, withheld is None or bool(re.match(r"[\d.,/e]", withheld))
+    found: dict[str, Calculation] = {}
+    reached, cut_off = -1, withheld is None or bool(re.match(r"[\d.,/e]", withheld))
     for offset, readout in moments:
         full = _in_full(readout)
-        if offset < reached or (full.expression, full.result) in found:
+        if offset <= reached or full.expression in found:
             continue
         begun = spell(readout.digits if full.result.lstrip("-")[0].isdigit() else readout.text)[
             : int(readout.typed)
@@ -111,9 +111,7 @@ def stated(text: str, moments: Sequence[tuple[int, Readout]], withheld: str | No
         if statement := _statement(rest, readout, cut_off):
             result, length = statement
             reached = len(text) - len(rest) + length
-            found[full.expression, full.result] = Calculation(
-                full.expression, "-" * bool(readout.negative) + result
-            )
+            found[full.expression] = Calculation(full.expression, "-" * bool(readout.negative) + result)
     return list(found.values())
 
 

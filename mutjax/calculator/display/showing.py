@@ -103,7 +103,7 @@ def _take_a_stand(memory: Timeline, tokens: Tokens, new: Result, keypad: Keypad)
     """Towards each new result. Gives the `Reason` to keep it off the display."""
     is_, senses, in_reply = new.is_, tokens.senses, memory["reply"] != NEVER
     stands_alone = ~in_reply & ((is_.alone & (memory.earlier("departed") == 0)) | is_.verbatim)
-    bare_reply = is_.bare_reply & ~senses[:, Sense.ANOTHER_REPLY]
+    bare_reply = is_.bare_reply & ~(senses[:, Sense.ANOTHER_REPLY] & (tokens.calls == Call.REPLY))
     dictates = jnp.where(is_.question, bare_reply, stands_alone) | (not keypad.has_senses)
     restated = (memory.earlier("stated_otherwise") == new.identity[:, None]).any(axis=1)
     objection = first_reason(

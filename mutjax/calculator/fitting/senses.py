@@ -45,6 +45,9 @@ _FALSE_ALARMS = {
     Sense.STEP_POSSIBLE: 0.35,
     Sense.STEP_LIKELY: 0.01,
 }
+# The threshold is at least halfway to this quantile of the places where it should. New wordings of a plain
+# question lie further out than those of the fit, and a reply that is left to a weak model is often wrong.
+_MISSES = {Sense.ANOTHER_REPLY: 0.35}
 # How many logits short of the likeliest token counts as about to come.
 _NEARLY = {Sense.DIGIT_NEXT: 4.0, Sense.DIGIT_SURE: -1.5, Sense.MINUS_NEXT: 1.0, Sense.OPERATOR_NEXT: 0.5}
 
@@ -180,9 +183,8 @@ def fit_probes(sample: Sample, count: int) -> Probes:
         if not (len(no) and len(yes) and weight[sense].any()):
             bias[sense] = -1
             continue
-        # Where the two are well apart, the middle is safer than the edge of either.
         edge = np.quantile(no, 1 - rate)
-        bias[sense] = -max(edge, (edge + np.quantile(yes, 0.03)) / 2)
+        bias[sense] = -max(edge, (edge + np.quantile(yes, _MISSES.get(sense, 0.03))) / 2)
         caught = (yes + bias[sense] > 0).mean()
         log.info(
             "%s fires at %.0f%% of %d places where it should", sense.name.lower(), 100 * caught, len(yes)

@@ -155,6 +155,7 @@ def _no_result_is_wanted(expression: Expression, notes: Array, trigger: Array) -
     asked = noted(notes, Note.ASKED)
     numeral = expression.are("negate", "mixed number", "scientific notation", "scale")
     everyday = only(expression, numeral | expression.written("-", "/", "x", tight=True)) & ~asked  # 3-2, 4x4
+    everyday &= (expression.operands.depths == 0).all()
     misapplied = (expression.formed(Form.PROSE) & ~expression.formed(Form.BASIC)).any()
     unsure = noted(notes, Note.IN_PROSE | Note.WORDY) | everyday | misapplied
     return ((trigger >= Trigger.IS) & unsure) | (only(expression, expression.are("scale")) & ~asked)
