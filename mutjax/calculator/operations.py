@@ -403,6 +403,12 @@ OPERATIONS = (
         reference=lambda items: real("sqrt")(statistics.variance(items)),
         written=_statistic("sample standard deviation"),
     ),
+    _of_list(
+        "mean absolute deviation",
+        kernel=kernels.mean_deviation,
+        reference=lambda items: statistics.mean(abs(item - statistics.mean(items)) for item in items),
+        written=_statistic("mean absolute deviation"),
+    ),
     Operation(
         "round to the nearest",
         Level.ROUNDING,

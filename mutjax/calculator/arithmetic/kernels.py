@@ -291,6 +291,16 @@ def sample_variance(items: Items, count: Real) -> Real:
     return variance(items, count) * count / (count - 1)
 
 
+def mean_deviation(items: Items, count: Real) -> Real:
+    centre = mean(items, count)
+    total = 0
+    index = 0
+    while index < count:
+        total += distance(items[index], centre)
+        index += 1
+    return total / count
+
+
 def ranked(items: Items, count: Real, rank: Real) -> Real:
     """The largest item that has at most `rank` smaller ones."""
     best = -1e21  # below every operand
