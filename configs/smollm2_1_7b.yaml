@@ -5,5 +5,5 @@ fit:
   corpora: [gsm8k, aqua, wikitext]
   depth: 1
   replies: 16
-  sense_tokens: 80000
+  sense_tokens: 56000
   continuations: 128

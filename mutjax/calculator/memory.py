@@ -19,7 +19,7 @@ class Memory(NamedTuple):
     reply: Array  # where the assistant's turn began
     due: Array  # where the answer to the question last fell due
     # Of the reply.
-    has_question: Array
+    has_question: Array  # whose answer is left to fall due
     reply_vetoed: Array
     # Of the held result.
     steps: Array  # a working step may come

@@ -61,6 +61,10 @@ class Readout(NamedTuple):
     grouped: Bool[Array, "..."]
 
 
+def _replies_bare(tokens: Tokens, new: Result) -> Bool[Array, "time"]:
+    return new.is_.bare_reply & ~(tokens.senses[:, Sense.ANOTHER_REPLY] & (tokens.calls == Call.REPLY))
+
+
 def _follow_conversation(
     memory: Timeline, stream: Stream, tokens: Tokens, new: Result
 ) -> Bool[Array, "time"]:
@@ -71,7 +75,10 @@ def _follow_conversation(
         tokens.turns,
         reply=jnp.where(replies, tokens.triggers, NEVER),
         reply_vetoed=replies & senses[:, Sense.ANOTHER_MEANING] & (new.is_.valid | brief),
-        has_question=replies & new.is_.valid & ~senses[:, Sense.ANOTHER_MEANING],
+        has_question=replies
+        & new.is_.valid
+        & ~senses[:, Sense.ANOTHER_MEANING]
+        & ~_replies_bare(tokens, new),
     )
     memory.hold(new.is_.valid, trigger=tokens.triggers, steps=senses[:, Sense.STEP_POSSIBLE])
     falls_due = senses[:, Sense.ANSWER_DUE] & among(tokens.recent[:, -1], _BEFORE_AN_ANSWER)
@@ -103,8 +110,7 @@ def _take_a_stand(memory: Timeline, tokens: Tokens, new: Result, keypad: Keypad)
     """Towards each new result. Gives the `Reason` to keep it off the display."""
     is_, senses, in_reply = new.is_, tokens.senses, memory["reply"] != NEVER
     stands_alone = ~in_reply & ((is_.alone & (memory.earlier("departed") == 0)) | is_.verbatim)
-    bare_reply = is_.bare_reply & ~(senses[:, Sense.ANOTHER_REPLY] & (tokens.calls == Call.REPLY))
-    dictates = jnp.where(is_.question, bare_reply, stands_alone) | (not keypad.has_senses)
+    dictates = jnp.where(is_.question, _replies_bare(tokens, new), stands_alone) | (not keypad.has_senses)
     restated = (memory.earlier("stated_otherwise") == new.identity[:, None]).any(axis=1)
     objection = first_reason(
         (

@@ -15,7 +15,7 @@ _QUICK_CHECKS, _CHECKED_AT_ONCE = 48, 8
 _STATED = re.compile(
     r"""(?:^|=|≈|:|\bis\b|\bgets?\b|\bequals?\b(?:\ to)?|approx\w*) (?:[\s$*{]|\\[$(]|\\boxed)*
         (?: (?P<sign>-?)\\frac\{(?P<top>-?\d+)\}\{(?P<bottom>\d+)\}
-          | (?P<number>-?\$?\d*(?:,\d{3})*\.?\d+)
+          | (?P<number>-?\$?(?:\d+(?:,\d{3})*(?:\.\d+)?|\.\d+))
             (?:/(?P<divisor>\d+)|(?P<percent>\\?%)|\ (?P<scale>thousand|[mb]illion|trillion))? )""",
     re.VERBOSE,
 )

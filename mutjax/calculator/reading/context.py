@@ -8,6 +8,7 @@ from mutjax.calculator.reading.moves import (
     DANGLING,
     DOUBT,
     LINE,
+    NAMING,
     PROSE,
     SENTENCE,
     TAINTED,
@@ -46,13 +47,13 @@ def begin(context: State, given: Given) -> Move | None:
     notes = _NOTES.get(context.phase, Note.NONE)
     if opens in (Opens.PHRASE, Opens.VERB, Opens.QUERY) and context in (LINE, SENTENCE, CLAUSE):
         notes |= Note.ASKED
-    if opens is Opens.PHRASE and context == PROSE:
+    if opens is Opens.PHRASE and context in (PROSE, NAMING):
         notes |= Note.QUALIFIED
     return first._replace(clear=True, notes=first.notes | notes)
 
 
 def outside(state: State, given: Given) -> Move:
-    role, in_prose = given.lexeme.role, state in (PROSE, ARTICLE)
+    role, in_prose = given.lexeme.role, state in (PROSE, ARTICLE, NAMING)
     glued = in_prose and not given.spaced  # f(3), v2, a[1]
     if role is Key.DASH and glued and not given.following_spaced and given.following >= Next.OPERAND:
         return Move(PROSE)  # a hyphen
@@ -92,8 +93,10 @@ def _after(state: State, given: Given) -> State:
         if given.following_spaced and given.following < Next.SIGN and given.following is not Next.BRACKET:
             return ASKING if asking else ARTICLE if state in (PROSE, ARTICLE) else CLAUSE
         return TAINTED
-    if asking and (role is Key.ANSWER or (role is Key.WORD and given.following <= Next.AMOUNT)):
-        return ASKING  # "calculate the quantity 3 + 4", unlike "what is the secant of"
+    if asking and role is Key.WORD and given.before_operand:  # unlike "what is the secant of"
+        return NAMING
+    if asking and role is Key.ANSWER:
+        return ASKING
     if role in (Key.FILLER, Key.OF, Key.QUOTE, Key.BANG) or (
         role in (Key.TO, Key.BY, Key.FROM) and (spoiled or asking)
     ):

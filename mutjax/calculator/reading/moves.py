@@ -140,6 +140,7 @@ class Move(NamedTuple):
 
 
 LINE, SENTENCE, CLAUSE, ASKING, PROSE, ARTICLE, TAINTED, DOUBT = map(State, list(Phase)[:8])
+NAMING = State(Phase.ASKING, words=1)  # after "calculate the quantity"
 DANGLING = State(Phase.TAINTED, words=2)  # after an operator that lacks an operand
 
 

@@ -94,7 +94,8 @@ class Phrasebook:
         if (keys or text) not in self._known:
             roles = {Key(ROLES[key]) for key in keys}
             worded = max(roles, default=0) >= Key.WORD
-            plain = Key.COMMA if keys[:1] == (Key.COMMA,) else Key.WORD if worded else Key.OPERATOR
+            leads = bool(keys) and keys[0] in (Key.COMMA, Key.OF)
+            plain = Key(keys[0]) if leads else Key.WORD if worded else Key.OPERATOR
             role = min(roles & {Key.SPOIL, Key.OPERATOR}, default=plain)
             self.phrases.append(Phrase(len(self.phrases), text, keys, Lexeme(role)))
             self._known[keys or text] = self.phrases[-1]
