@@ -111,6 +111,7 @@ def match(typed: Typed, spellings: Spellings, group: int) -> Match:
     true, at, cursor = spellings.heads.astype(jnp.int32), np.arange(NUMBER_LENGTH), typed.head_length
     at_cents = typed.money & spellings.cents & (ROWS == PLAIN)
     most = jnp.where(at_cents, jnp.minimum(spellings.most, spellings.whole + 3), spellings.most)
+    least = jnp.where(at_cents, jnp.maximum(spellings.least, spellings.whole + 2), spellings.least)
     signed = jnp.where(spellings.negative, typed.signs == 1, typed.signs == 0)
     signed &= typed.in_braces | ~typed.over_bar
     most *= signed | (spellings.negative & (typed.signs == 0) & (typed.length == 0))
@@ -124,7 +125,7 @@ def match(typed: Typed, spellings: Spellings, group: int) -> Match:
     stop, risen = (lookup(true[:, 0], ROWS[:, None], place) for place in (beyond, rises))
     last_nine = last((at > rises_) & (at < beyond[..., None]) & (true == 9))
     reach = jnp.where((stop >= 5) & (stop < 10), beyond, last_nine)
-    can_rise = (risen < 9) & (reach > rises) & (reach >= spellings.least[:, None]) & ~IS_FRACTION[:, None]
+    can_rise = (risen < 9) & (reach > rises) & (reach >= least[:, None]) & ~IS_FRACTION[:, None]
     unrounded = (differs == NUMBER_LENGTH)[:, None]
     is_true = unrounded & (places(rises) == 0)
     heads = cases((at == rises_, true + 1), ((at > rises_) & (true == 9), 0), otherwise=true)
@@ -138,7 +139,7 @@ def match(typed: Typed, spellings: Spellings, group: int) -> Match:
     )
     alive &= (cursor == number_length) | (spellings.whole == number_length)[:, None]
     alive = stored(alive)
-    complete = alive[:, 0] & (number_length >= spellings.least)
+    complete = alive[:, 0] & (number_length >= least)
     tail_length = first(spellings.tails == Key.NOTHING)
     tail_shared = jnp.minimum(first(spellings.tails != typed.tail), tail_length)
     done = complete & (tail_shared == tail_length)
