@@ -72,7 +72,9 @@ def test_fresh_problems_of_every_form_in_one_padded_batch(lm):
     problems = [
         Problem(f"{text} =", answer) for text, answer in (binary(rng, 12) for _ in range(64 - len(FORMS)))
     ]
-    problems += [phrasings.statement(rng, form, phrasings.HELD_OUT, 4) for form in FORMS]
+    # In a sentence, whether a number comes is the model's choice, so these open one.
+    sentences = (phrasings.statement(rng, form, phrasings.HELD_OUT, 4) for form in FORMS)
+    problems += [Problem(f"{text} ", answer) for text, answer in sentences]
     assert accuracy(attempt(lm, problems, is_right=reaches)) >= 0.97
 
 
@@ -94,6 +96,10 @@ def test_logits_are_untouched_until_the_display_lights(lm, base):
 def test_chat_states_the_answer_and_stops(lm):
     out = lm.chat("What is 48213 times 9177?", max_new_tokens=16)
     assert (out.text, out.finish_reason, len(out.calculations)) == ("442450701", "eos", 1)
+
+
+def test_the_checks_after_a_fine_tune_pass_with_the_calculator_only(lm, base):
+    assert (lm.mutation.rule.soundness(lm), lm.mutation.rule.soundness(base) < 0.2) == (1, True)
 
 
 def test_a_result_that_was_cut_off_is_no_calculation(lm):

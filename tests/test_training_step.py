@@ -149,6 +149,13 @@ def test_with_a_calculator_packed_equals_unpacked_and_accumulated_equals_whole(t
     np.testing.assert_allclose(actual_losses, expected_losses, atol=1e-5)
     assert_same(actual, expected)
 
+    # With the first digit of each sum wrong, and nothing else asked for, there is nothing to learn.
+    first = (packed.is_target > 0) & (np.roll(packed.is_target, 1, axis=-1) == 0)
+    one, two = (Tokenizer(folder).encode_piece(digit)[0] for digit in "12")
+    wrong = np.where(first, np.where(packed.tokens == one, two, one), packed.tokens)
+    losses = parts.gradients(packed._replace(tokens=wrong, is_target=np.int32(first)))[1]
+    assert (expected_losses.contradicted, losses.contradicted, losses.language) == (0, first.sum(), 0)
+
 
 def test_bfloat16_computes_over_float32_weights_that_small_steps_move(tiny_folder, tmp_path):
     parts = Parts(tiny_folder, tmp_path, "train.weights=all", "train.dtype=bfloat16", "train.lr=1e-5")
