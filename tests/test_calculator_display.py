@@ -46,7 +46,8 @@ def test_a_result_that_stands_alone_is_written_in_full(text):
 @pytest.mark.parametrize(
     "text",
     [
-        "So 3 * 4 =", "So 3 * 4 = x + ", "So 3 * 4 is odd", "So 3 * 4 = (", "So 3 * 4 = 12", "So 3 * 4 = $",
+        "So 3 * 4 =", "So 3 * 4 = x + ", "So 3 * 4 is odd", "So 3 * 4 = (", "So 3 / 4 = \\frac{",
+        "So 3 * 4 = 12", "So 3 * 4 = $",
         "So 12 * 12 = 15", "So 10 / 3 = 3.3", "So 2 / 3 = 0.67", "1 + 1 = ___\n2 + 2 =", "3 * 50 cents = $",
         in_chat("Go on.") + "3 * 4 =", in_chat("Go on.") + "2 * π * 5 = ",
     ],
@@ -179,7 +180,7 @@ def test_the_reply_to_a_question_opens_with_its_answer(message, ending):
         "What is the square root of 6 * 6?", "What is 9/11?", "555-1234", "I have 6 * 7.", "Calculate 6 * 7!",
         "What is the secant of 6 * 7?", "What is cosine 6 * 7?", "What comes after 6 * 7?", "Round 10 / 3.",
         "Who wrote Emma? What is 6 * 7?", "Is it true that 6 * 7 = 43?", "What is the variance of 6 * 7?",
-        "What is the geometric mean of 6 and 7?",
+        "What is the geometric mean of 6 and 7?", "They ate 1 1/2 dozen. How many are left?",
         "What is 6 * 7?<|end|>\n<|start|>assistant\n42<|end|>\n<|start|>user\nThanks!",
     ],
 )  # fmt: skip

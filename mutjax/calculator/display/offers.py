@@ -203,7 +203,7 @@ def offer(
 
     # Where the number can't end, or a digit is sure to come, the true pieces are raised.
     may_open = unopened & of_value & (typed.in_braces | ~typed.over_bar)
-    opens = may_open & (sure | (last_key == Key.SPACE) | typed.over_bar)
+    opens = may_open & (sure | (last_key == Key.SPACE) | (typed.over_bar & likely))
     step_ends = (rows & matched.complete & IS_WORKING).any() & typed.in_head & (last_key < 10)
     must_go_on = jnp.where(unopened, opens, ~ended) & (has_digits | (marks.weights > 0).any() | step_ends)
     may_end = ended & typed.in_head

@@ -44,7 +44,7 @@ def read_turn(lexemes: Lexemes, parse: Parse, replying: Array) -> Turn:
         (roles == Key.WORD) & ~ahead(boundary, -1) & (ahead(roles, 1) != Key.ASK)
     )  # not "user", "work out"
     return Turn(
-        asks=put & is_latest & ~qualified,
+        asks=(trigger != Trigger.NONE) & put & is_latest & ~qualified,
         asks_more=(before & (roles == Key.QUESTION)).any(),
         says_more=((before & other_words) | (after & (roles >= Key.WORD))).any(),
     )
