@@ -40,6 +40,7 @@ def read_turn(lexemes: Lexemes, parse: Parse, replying: Array) -> Turn:
     )
     put = left_open | among(trigger, [Trigger.QUESTION, Trigger.TURN_END])
     put |= (trigger == Trigger.FULL_STOP) & noted(parse.notes, Note.ASKED)
+    put &= lookup(roles, jnp.maximum(parse.start - 1, 0)) != Key.EQUALS  # "... with x = π / 60?"
     other_words = (
         (roles == Key.WORD) & ~ahead(boundary, -1) & (ahead(roles, 1) != Key.ASK)
     )  # not "user", "work out"

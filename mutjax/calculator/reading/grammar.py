@@ -154,7 +154,8 @@ def _labelled(state: State, given: Given) -> Move | None:
     lexeme, role, labelled = given.lexeme, given.lexeme.role, state.labelled or state.words > 0
     if role is Key.CURRENCY and not state.words and not given.spaced:  # 5$, or the end of LaTeX
         return Move(_whole(state))
-    if role is Key.CLAUSE and given.following is Next.ENDING:  # "what would 3 + 4 be?"
+    signs_off = role is Key.CLAUSE or lexeme.special == ", please"  # "what would 3 + 4 be?"
+    if signs_off and given.following is Next.ENDING:
         return Move(_whole(state, state.words))
     hyphen = role is Key.DASH and not (given.spaced or given.following_spaced)
     if (role is Key.SLASH or hyphen) and given.following in (Next.UNIT, Next.WORD)[: 1 + labelled]:

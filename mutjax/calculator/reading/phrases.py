@@ -19,7 +19,7 @@ from mutjax.calculator.reading.tape import Mark
 
 ADJACENT, SPACED = "", " "  # joints that nothing spells
 _SEPARATORS = (",", "and", ", and")
-_GRAMMARS_OWN = {"->": Key.CLEAR, "to get": Key.IS, ", please": Key.FILLER, "&=": Key.EQUALS}
+_GRAMMARS_OWN = {"->": Key.CLEAR, "to get": Key.IS, ", please": Key.COMMA, "&=": Key.EQUALS}
 
 
 class Form(IntFlag):
@@ -86,7 +86,7 @@ class Phrasebook:
         for operation in OPERATIONS:
             for notation in operation.notations():
                 self._add(operation, notation)
-        for text in ("times", "**", "e"):
+        for text in ("times", "**", "e", ", please"):
             self[text].allow(special=text)  # type: ignore[arg-type]
 
     def __getitem__(self, text: str) -> Phrase:
