@@ -123,7 +123,7 @@ def _reach_is_unclear(expression: Expression) -> Array:
         (bare & ~listed & loose_after)
         | (among(levels, [Level.FUNCTION, Level.CALL]) & inside_pair)
         | (phrase & (loose_before | loose_after | two_phrases))
-        | (expression.are("modulo") & worded & (group & (levels == Level.SUM)).any(axis=1))  # 9 - 2 mod 5
+        | (expression.written("mod") & (group & (levels == Level.SUM)).any(axis=1))  # 9 - 2 mod 5
         | stray
     ).any()
 
