@@ -14,7 +14,7 @@ from mutjax.calculator.display.following import Match, Typed, match, read_typed
 from mutjax.calculator.display.offers import Stance
 from mutjax.calculator.display.pieces import Keypad, all_pieces
 from mutjax.calculator.display.recall import Restatement, restatement
-from mutjax.calculator.display.spelling import PLAIN, TEXT_LENGTH
+from mutjax.calculator.display.spelling import PLAIN, TEXT_LENGTH, keeping_two_digits
 from mutjax.calculator.keys import Key, Sense
 from mutjax.calculator.memory import NEVER, REMEMBERED_EQUATIONS, Memory, Timeline, held
 from mutjax.calculator.reading.history import Call, Stream
@@ -153,6 +153,8 @@ def show(
         (is_due, jnp.where(is_due, of_question, of_held), jnp.maximum(memory["trigger"], memory["due"]))
     )
     result = stored(jax.tree.map(lambda leaf: lookup(leaf, shown), results))
+    in_reply = memory["reply"] != NEVER
+    result = result._replace(spellings=jax.vmap(keeping_two_digits)(result.spellings, ~in_reply))
     is_, whole = result.is_, result.spellings.whole[:, PLAIN]
 
     at = anchor[:, None] + np.arange(TEXT_LENGTH)
@@ -171,8 +173,8 @@ def show(
     armed = in_view & (is_due | ((memory["muted"] == 0) & (dictates | ~is_.question)))
     armed &= ~(is_.in_cents & typed.money)  # 6 * 55 cents = $
     dictating = armed & follows & (dictates | (is_.verbatim & (typed.length > 0)))
-    waits = is_.symbolic & ~is_due & (memory["reply"] != NEVER)
-    stance = stored(Stance(armed, dictating, waits, steps, (memory["reply"] != NEVER) | is_.simple))
+    waits = is_.symbolic & ~is_due & in_reply
+    stance = stored(Stance(armed, dictating, waits, steps, in_reply | (is_.simple & is_.compound)))
     offer, stating = jax.vmap(functools.partial(offers.offer, group=group))(
         typed, matched, result, stance, senses
     )

@@ -124,6 +124,12 @@ def spellings(outputs: Decimal, manner: Manner) -> Spellings:
     )
 
 
+def keeping_two_digits(offered: Spellings, applies: Array) -> Spellings:
+    """A model's reasoning may round 4.214 to 4, but someone who typed the sum wants more than that."""
+    too_rough = applies & (offered.least == 1) & (offered.exact > 4)
+    return offered._replace(least=jnp.where(too_rough, 3, offered.least))
+
+
 def _tails(denominators: Decimal, exponent: Array, scale: Array) -> Int[Array, "rows tail"]:
     leads = np.full((len(ROWS), 4), Key.NOTHING, np.int32)
     leads[PERCENTAGE, 0], leads[FRACTIONS, 0] = Key.PERCENT, Key.SLASH

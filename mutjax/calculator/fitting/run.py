@@ -215,7 +215,7 @@ def _check(lm: LanguageModel, config: RunConfig) -> dict[str, float]:
         "problems": count,
         "accuracy": accuracy(attempt(lm, expressions)),
         "base_accuracy": accuracy(attempt(dataclasses.replace(lm, mutation=None), expressions)),
-        "phrasing_accuracy": accuracy(attempt(lm, phrased, is_right=reaches, patience=24)),
+        "phrasing_accuracy": accuracy(attempt(lm, phrased, is_right=reaches)),
         "false_firings": len(fired),
         "firing_tokens": tokens,
     }
