@@ -134,6 +134,15 @@ def test_a_stored_calculator_of_format_1_opens_and_computes():
     np.testing.assert_allclose(z_hat[0, :, 4], [0, 0, 0, np.tanh(18 / 32)], atol=1e-6)
 
 
+def test_a_stored_calculator_of_format_2_opens_by_name():
+    """Each piece and sense holds its place in the order of its day. Never remake these files."""
+    (site,) = load_mutation(Path(__file__).parent / "fixtures/calculator_format_2", "fixture").sites
+    rule, params = site.params.rule, site.params
+    assert params.w_pre[rule.chords.index("sqrt")].tolist() == [0, 127 / 4]
+    assert params.w_post[0, rule.pieces.index("<percent>")] == 3
+    assert params.w_deep[rule.senses.index("ANSWER_DUE"), 0] == 2
+
+
 def test_the_fingerprint_ignores_dtype_but_not_weights(tiny_folder):
     weights = load_llama(tiny_folder).weights()
     assert fingerprint(weights) == fingerprint(load_llama(tiny_folder, jnp.bfloat16).weights())
