@@ -5,6 +5,6 @@ fit:
   corpora: [gsm8k, aqua, wikitext]
   depth: 2
   vocabulary_passes: 3
-  replies: 48
-  sense_tokens: 100000
-  continuations: 256
+  replies: 40
+  sense_tokens: 80000
+  continuations: 160

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import jax
+from numpy._core._multiarray_umath import __cpu_features__
 
 log = logging.getLogger(__name__)
 
@@ -15,6 +16,11 @@ _DEVICE_FILES = Path("/dev")
 def has_gpu() -> bool:
     """Whether NVIDIA's or AMD's driver offers a GPU, whatever JAX sees."""
     return any(_DEVICE_FILES.glob("nvidia[0-9]*")) or (_DEVICE_FILES / "kfd").exists()
+
+
+def cpu_emulates_bfloat16() -> bool:
+    """Whether this is an x86 without the instructions that multiply it."""
+    return __cpu_features__["AVX2"] and not __cpu_features__["AVX512BF16"]
 
 
 def will_use_cpu() -> bool:

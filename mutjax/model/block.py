@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from mutjax.model.attention import Attention
 from mutjax.model.cache import LayerCache
@@ -31,6 +31,12 @@ class MLP(nnx.Module):
         gate = jax.nn.silu(self.gate_proj(x, jnp.float32))
         z = constrain(context.mesh, (gate * self.up_proj(x, jnp.float32)).astype(x.dtype), None, "tensor")
         return self.down_proj(z), z
+
+    def keep_lanes(self, lanes: Int[Array, "kept"]) -> None:
+        """Drop the other lanes of `z`, and the weights that make or use them."""
+        self.gate_proj.keep(outputs=lanes)
+        self.up_proj.keep(outputs=lanes)
+        self.down_proj.keep(inputs=lanes)
 
 
 class BlockOutput(NamedTuple):

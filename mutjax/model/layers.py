@@ -10,6 +10,8 @@ from mutjax.backends.indexing import take_rows
 from mutjax.backends.products import inner
 from mutjax.model.specs import WeightSource, declare
 
+_ALL = slice(None)
+
 
 class Adapter(nnx.Module):
     """LoRA: a matrix acts as `weight + up @ down`."""
@@ -43,6 +45,15 @@ class Linear(nnx.Module):
         if self.adapter is not None:
             y += self.adapter(rows)
         return y.reshape(*x.shape[:-1], -1).astype(dtype or x.dtype)
+
+    def keep(self, outputs: Array | slice = _ALL, inputs: Array | slice = _ALL) -> None:
+        """Become the part of the matrix that joins these inputs to these outputs."""
+        parts = [(self.weight, (outputs, inputs)), (self.bias, outputs), (self.scale, outputs)]
+        if self.adapter is not None:
+            parts += [(self.adapter.up, outputs), (self.adapter.down, (_ALL, inputs))]
+        for variable, index in parts:
+            if variable is not None:
+                variable.set_value(variable[index])
 
 
 class Embedding(Linear):

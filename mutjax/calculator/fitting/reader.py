@@ -8,9 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from flax import nnx
 from jax.experimental import multihost_utils
 from jaxtyping import Array, Float, Int
 
+from mutjax.backends.compiling import forward_jit
 from mutjax.calculator.fitting.descent import in_eight_bits, minimise
 from mutjax.calculator.fitting.stages import with_progress
 from mutjax.model import Llama
@@ -55,11 +57,12 @@ def fit_reader(
     layers, chosen = _choose_lanes(scores, lanes)
     log.info("Reading %d lanes of layers %s", len(chosen), ", ".join(map(str, layers)))
 
-    tokens, labels, segment_ids = rows
+    (tokens, labels, segment_ids), (place, lane) = rows, np.divmod(chosen, model.config.intermediate_size)
+    by_layer = {layer: lane[place == index] for index, layer in enumerate(layers)}
     features = np.empty((*tokens.shape, len(chosen)), jnp.bfloat16)
     for start in with_progress("Reading the first layers", range(0, len(tokens), _ROWS_AT_ONCE)):
         span = slice(start, start + _ROWS_AT_ONCE)
-        features[span] = _activations(model, tokens[span], segment_ids[span], layers, chosen)
+        features[span] = _activations(model, tokens[span], segment_ids[span], by_layer)
     labels = np.where(segment_ids > 0, labels, -1).ravel()
     weight, bias = _fit_projection(features.reshape(-1, len(chosen)), labels, key, chords, steps, batch_size)
     return Reader(layers, chosen, weight, bias)
@@ -106,15 +109,14 @@ def _losses(weights: Projection, bits: Array, labels: Array) -> Array:
     return optax.softmax_cross_entropy(features @ weights[0].T + weights[1] - _MARGIN * wanted, wanted)
 
 
-@functools.partial(jax.jit, static_argnames="layers")
-def _activations(
-    model: Llama, tokens: Array, segment_ids: Array, layers: tuple[int, ...], lanes: Array
-) -> Array:
-    """Only the layers up to the last one named are computed."""
+@forward_jit
+def _activations(model: Llama, tokens: Array, segment_ids: Array, lanes: dict[int, Array]) -> Array:
+    """These lanes of these layers. No later layer is computed, and no other lane of the last one."""
+    (*earlier, last), model = sorted(lanes), nnx.clone(model)
+    model.layers[last].mlp.keep_lanes(lanes[last])
     activations = model(tokens, segment_ids).activations
-    return replicate(
-        model.mesh, jnp.concatenate([activations[layer] for layer in layers], axis=-1)[..., lanes]
-    )
+    parts = [*(activations[layer][..., lanes[layer]] for layer in earlier), activations[last]]
+    return replicate(model.mesh, jnp.concatenate(parts, axis=-1))
 
 
 def _separation(
@@ -122,11 +124,11 @@ def _separation(
 ) -> Float[np.ndarray, "depth hidden"]:
     """Fisher's ratio for each lane: the variance between chords over the variance within them."""
     tokens, labels, segment_ids = (part[: _SCORED_TOKENS // part.shape[1]] for part in rows)
-    every_lane = np.arange(depth * model.config.intermediate_size)
-    moments = jnp.zeros((2, chords, len(every_lane)))
+    every_lane = dict.fromkeys(range(depth), np.arange(model.config.intermediate_size))
+    moments = jnp.zeros((2, chords, depth * model.config.intermediate_size))
     for start in range(0, len(tokens), _ROWS_AT_ONCE):
         span = slice(start, start + _ROWS_AT_ONCE)
-        lanes = _activations(model, tokens[span], segment_ids[span], tuple(range(depth)), every_lane)
+        lanes = _activations(model, tokens[span], segment_ids[span], every_lane)
         moments = _add_moments(moments, lanes.addressable_data(0), labels[span])  # on one device
     counts = np.bincount(labels.ravel(), minlength=chords)[:, None]
     means, squares = np.asarray(moments) / np.maximum(counts, 1)
