@@ -31,6 +31,7 @@ def evaluate(
     model: opt.Model = opt.DEFAULT_MODEL,
     mutation: opt.Mutation = "auto",
     limit: Annotated[int | None, Option(min=1, help="A fixed random sample of so many problems.")] = None,
+    skip: Annotated[int, Option(min=0, help="Leave out the problems that this --limit takes.")] = 0,
     shots: Annotated[int | None, Option(min=0, help="Worked examples before each question.")] = None,
     max_new_tokens: Annotated[int | None, Option(min=1, help="By default, the task's own.")] = None,
     text_calculator: Annotated[
@@ -61,8 +62,8 @@ def evaluate(
 
     run: Callable[..., dict[str, Any]]
     if task.lower() == "replies":
-        if shots or text_calculator:
-            raise MutjaxError("--task replies takes neither --shots nor --text-calculator")
+        if shots or skip or text_calculator:
+            raise MutjaxError("--task replies takes neither --shots, --skip nor --text-calculator")
         run = RepliesEvaluation.of(
             replies or [], limit=limit, max_new_tokens=max_new_tokens, data_dir=data_dir
         ).run
@@ -70,7 +71,7 @@ def evaluate(
         raise MutjaxError(f"--replies goes with --task replies, not with {task}")
     else:
         evaluation = Evaluation.of(
-            task, limit=limit, shots=shots, max_new_tokens=max_new_tokens, data_dir=data_dir
+            task, limit=limit, skip=skip, shots=shots, max_new_tokens=max_new_tokens, data_dir=data_dir
         )
         run = partial(evaluation.run, with_text_calculator=text_calculator)
     log_devices()

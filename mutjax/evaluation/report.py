@@ -24,6 +24,7 @@ CLAIMED_BY_STEPS = {
 }
 _FLOORS = {"aqua": 0.248}  # always answering A
 _FLOOR = 0.02
+TRAINING = "training"  # stands among the tasks of an arm that trains
 
 Summary = dict[str, Any]
 
@@ -39,6 +40,11 @@ class Results(NamedTuple):
     def tasks(self) -> list[str]:
         return list(dict.fromkeys(task for tasks in self.cells.values() for task in tasks if tasks[task]))
 
+    @property
+    def scored(self) -> list[str]:
+        """The tasks that have right answers."""
+        return [task for task in self.tasks if task not in ("wikitext", TRAINING)]
+
 
 def write_report(results: Results, page: Path, title: str) -> None:
     page.write_text(f"# {_text(title)}\n\n{sections(results, page)}\n", encoding="utf-8")
@@ -46,15 +52,48 @@ def write_report(results: Results, page: Path, title: str) -> None:
 
 def headline(results: Results) -> str:
     """A Markdown table of the percent of final answers that are right, and nothing more."""
-    scored = [task for task in results.tasks if task != "wikitext"]
-    return _table(
-        ["arm", *scored], _rows(results, scored, lambda _, seeds: f"{100 * _outcomes(seeds).mean():.1f}")
-    )
+    rows = _rows(results, results.scored, lambda _, seeds: f"{100 * _outcomes(seeds).mean():.1f}")
+    return _table(["arm", *results.scored], rows)
 
 
 def sections(results: Results, page: Path) -> str:
     """Markdown for `page`. The figures are saved beside it."""
-    scored = [task for task in results.tasks if task != "wikitext"]
+    parts = _answers(results) if results.scored else []
+    if trained := results.of(TRAINING):
+        header = ["arm", "seeds", "steps", "target tokens, at least", "validation loss"]
+        parts += ["## Training", _table(header, itertools.starmap(_training, trained.items()))]
+    if prose := results.of("wikitext"):
+        rows = (
+            [
+                arm,
+                f"{_mean(seeds, 'perplexity'):.2f}",
+                _number(_mean(seeds, "firings") if "firings" in seeds[0] else None),
+                f"{seeds[0]['tokens']:,}",
+            ]
+            for arm, seeds in prose.items()
+        )
+        parts += ["## WikiText", _table(["arm", "perplexity", "false firings", "tokens"], rows)]
+    parts += _curves(
+        results, page, "chains", "steps", "step_accuracy", "Step-wise accuracy by number of steps"
+    )
+    parts += _curves(results, page, "arithmetic", "digits", "accuracy", "Accuracy by digits")
+    return "\n\n".join(parts)
+
+
+def _training(arm: str, seeds: list[Summary]) -> list[str]:
+    tokens, losses = ([one[field] for one in seeds] for field in ("target_tokens", "validation_loss"))
+    least = "–" if None in tokens else f"{min(tokens):,}"
+    return [
+        arm,
+        str(len(seeds)),
+        str(seeds[0]["steps"]),
+        least,
+        "–" if None in losses else f"{np.mean(losses):.4f}",
+    ]
+
+
+def _answers(results: Results) -> list[str]:
+    scored = results.scored
     worked = [
         task
         for task in scored
@@ -64,7 +103,7 @@ def sections(results: Results, page: Path) -> str:
         [f"paper's claim: {name}", *(str(CLAIMED[task][i]) if task in CLAIMED else "" for task in scored)]
         for i, name in enumerate(["base", "fine-tuned", "mutated"])
     )
-    parts = [
+    return [
         "## Final answers",
         "Percent right, ± the standard deviation over seeds where an arm is trained, and a 95% interval over "
         "problems. † marks an inconclusive cell, whose interval reaches the floor.",
@@ -100,22 +139,6 @@ def sections(results: Results, page: Path) -> str:
             _differences(results, scored),
         ),
     ]
-    if prose := results.of("wikitext"):
-        rows = (
-            [
-                arm,
-                f"{_mean(seeds, 'perplexity'):.2f}",
-                _number(_mean(seeds, "firings") if "firings" in seeds[0] else None),
-                f"{seeds[0]['tokens']:,}",
-            ]
-            for arm, seeds in prose.items()
-        )
-        parts += ["## WikiText", _table(["arm", "perplexity", "false firings", "tokens"], rows)]
-    parts += _curves(
-        results, page, "chains", "steps", "step_accuracy", "Step-wise accuracy by number of steps"
-    )
-    parts += _curves(results, page, "arithmetic", "digits", "accuracy", "Accuracy by digits")
-    return "\n\n".join(parts)
 
 
 def _text(text: str) -> str:
@@ -181,9 +204,16 @@ def _step_accuracy(_: str, seeds: list[Summary]) -> str:
 def _differences(results: Results, tasks: Sequence[str]) -> Iterable[list[str]]:
     for (arm, twin), task in itertools.product(results.pairs, tasks):
         if {arm, twin} <= (cells := results.of(task)).keys():
-            found = compare(_outcomes(cells[arm]), _outcomes(cells[twin]))
+            found = compare(*map(_outcomes, _same_seeds(cells[arm], cells[twin])))
             interval = "{:+.1f} to {:+.1f}".format(*(100 * end for end in found.interval))
             yield [arm, twin, task, f"{100 * found.difference:+.1f}", interval, *map(_number, found[2:])]
+
+
+def _same_seeds(ours: list[Summary], theirs: list[Summary]) -> tuple[list[Summary], list[Summary]]:
+    """Of two trained arms, only the seeds that both have finished."""
+    if any(seeds[0].get("seed") is None for seeds in (ours, theirs)):
+        return ours, theirs
+    return ours[: len(theirs)], theirs[: len(ours)]
 
 
 def _curves(results: Results, page: Path, task: str, group: str, measure: str, title: str) -> list[str]:

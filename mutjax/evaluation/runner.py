@@ -10,7 +10,6 @@ from random import Random
 from typing import Any
 
 from mutjax.errors import MutjaxError
-from mutjax.evaluation.output import SUMMARY_FILE as SUMMARY_FILE
 from mutjax.evaluation.output import Sample, claim, digest, model_settings
 from mutjax.evaluation.perplexity import wikitext
 from mutjax.evaluation.scoring import score, summarise, verdict
@@ -39,12 +38,18 @@ class Evaluation:
         name: str,
         *,
         limit: int | None = None,
+        skip: int = 0,
         shots: int | None = None,
         max_new_tokens: int | None = None,
         data_dir: Path | None = None,
     ) -> "Evaluation":
-        """`limit` takes a random sample, the same for every model. Of wikitext it takes the first windows."""
+        """`limit` takes a random sample, the same for every model. Of wikitext it takes the first windows.
+
+        `skip` first sets aside the sample of that size, to leave fresh problems.
+        """
         if name.lower() == "wikitext":
+            if skip:
+                raise MutjaxError("wikitext is read from its start, so it takes no skip")
             return cls(name, None, [], [], limit, data_dir)
         task = find_task(name)
         task = task._replace(max_new_tokens=max_new_tokens or task.max_new_tokens)
@@ -53,7 +58,8 @@ class Evaluation:
             raise MutjaxError(f"{name} continues raw text, so it takes no shots")
         if not (items := list(task.items(data_dir))):
             raise MutjaxError(f"{name} holds no problems: give it rows with a question and an answer")
-        chosen = sorted(Random(0).sample(range(len(items)), len(items))[:limit])
+        if not (chosen := sorted(Random(0).sample(range(len(items)), len(items))[skip:][:limit])):
+            raise MutjaxError(f"{name} has only {len(items)} problems: skip fewer")
         examples = list(itertools.islice(task.examples(data_dir), shots)) if shots and task.examples else []
         return cls(name, task, [items[index] for index in chosen], examples, limit, data_dir)
 

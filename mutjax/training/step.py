@@ -83,6 +83,7 @@ class Stepper:
             "gradient_norm": global_norm(gradients),
             "lr": self.schedule(optax.tree.get(state.optimizer, "ScaleByAdamState").count),
             "tokens": (batch.segment_ids > 0).sum(),
+            "targets": batch.is_target.sum(),
         }
         return State(optax.apply_updates(state.weights, updates), optimizer_state), metrics
 

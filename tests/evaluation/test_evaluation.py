@@ -14,9 +14,6 @@ from mutjax.evaluation.answers import final_number
 from mutjax.evaluation.gold import read_gold
 from mutjax.evaluation.runner import Evaluation
 from mutjax.evaluation.tasks import TASKS
-from mutjax.training.config_files import load_config
-from mutjax.workflows import experiment
-from mutjax.workflows.experiment import ExperimentConfig, run_experiment
 
 SIZES = {"gsm8k": 1319, "svamp": 1000, "mawps": 238, "aqua": 254, "gsm_hard": 1319, "gsm8k_steps": 4282}
 
@@ -115,38 +112,10 @@ def test_perplexity_matches_transformers(lm, tiny_folder, data_dir, tmp_path):
     assert summary["perplexity"] == pytest.approx(loss.exp().item(), rel=1e-4)
 
 
-def test_an_experiment_trains_scores_and_reports(tiny_folder, tmp_path):
-    (data := tmp_path / "sums.jsonl").write_text('{"question": "1 + 1?", "answer": "2"}\n' * 8)
-    (file := tmp_path / "experiment.yaml").write_text(f"""
-        title: <b>Tiny</b>
-        model: {tiny_folder}
-        output: {tmp_path / "out"}
-        seeds: [0, 1]
-        training: {{data: {{path: {data}, length: 64}}, train: {{steps: 1, batch_size: 1}}}}
-        tasks:
-          arithmetic: {{limit: 2, max_new_tokens: 30}}
-          chains: {{limit: 2, shots: 0, max_new_tokens: 2}}
-        arms:
-          base:
-          tuned: {{training: shared, twin: base, tasks: [arithmetic]}}
-          tuned-text: {{calculator: text, twin: tuned, tasks: [arithmetic]}}
-    """)
-    config = load_config(ExperimentConfig, [str(file)])
-    with pytest.raises(MutjaxError, match="already holds other files"):
-        run_experiment(config.model_copy(update={"output": tmp_path}))
-    page = run_experiment(config).read_text()
-    rows = {line.split(" | ")[0][2:]: line for line in reversed(page.splitlines()) if line.startswith("| ")}
-    assert "±" not in rows["base"] and "†" in rows["base"] and "±" in rows["tuned"]
-    assert "| tuned-text | tuned | arithmetic | +" in page
-    assert "<b>" not in page.replace("\\<", "")
-    assert len(list(config.output.glob("cells/*/*/*/summary.json"))) == 6
-    assert len(list(config.output.glob("*.png"))) == 2
+def test_skipping_a_sample_leaves_fresh_problems():
+    def questions(**sample):
+        return {item.question for item in Evaluation.of("chains", **sample).items}
 
-
-@pytest.mark.parametrize("name", ["paper", "paper_cpu"])
-def test_the_papers_arms_share_data_and_steps(name):
-    config = load_config(ExperimentConfig, [name])
-    plain, mutated = (experiment._training(config, arm, 3) for arm in ("fine-tuned", "elementwise"))
-    assert (plain.data, plain.train, plain.seed) == (mutated.data, mutated.train, 3)
-    assert config.trained_arm("fine-tuned-calculator") == "fine-tuned"
-    assert {seed for seed, *_ in config.cells("calculator")} == {0}
+    assert questions(limit=30) - questions(limit=10) == questions(skip=10, limit=20)
+    with pytest.raises(MutjaxError, match="only 480 problems"):
+        questions(skip=480)

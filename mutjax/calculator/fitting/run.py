@@ -90,6 +90,7 @@ def fit_mutation(base: LanguageModel, config: FitConfig) -> Mutation:
     rule, length = dataclasses.replace(rule, pieces=tuple(shifts)), min(512, shape.max_position_embeddings)
 
     def read_keys() -> Reader:
+        log.info("Gathering text, with some replies of the model's own")
         documents = _documents(base, rule, config)
         log.info("Fitting the reader on %d tokens", sum(len(document.tokens) for document in documents))
         return fit_reader(
