@@ -13,8 +13,7 @@ from jax.custom_derivatives import SymbolicZero
 from jax.lax import optimization_barrier, platform_dependent
 from jaxtyping import Array, Float
 
-from mutjax.backends.devices import cpu_emulates_bfloat16
-from mutjax.backends.layouts import computed_once, stored, transposed, widened_for
+from mutjax.backends.layouts import as_cpu_multiplies, computed_once, transposed, widened_for
 from mutjax.backends.tangents import Axes, matrix_product, tangent_product
 
 _FUSED_ROWS = 8  # beyond these, the CPU's matrix kernels win
@@ -44,8 +43,8 @@ def _on_cpu(a: Array, b: Array) -> Array:
     rows, is_weight = a.shape[-2], a.ndim == 2
     if rows <= (_FUSED_BFLOAT16_ROWS if is_weight and a.dtype == jnp.bfloat16 else _FUSED_ROWS):
         return _fused(a, b)
-    if is_weight and a.dtype == jnp.bfloat16 and b.dtype.itemsize <= 2 and cpu_emulates_bfloat16():
-        return _on_cpu(stored(a.astype(jnp.float32)), b)  # the same terms, up to 1.6 times as fast
+    if is_weight:
+        a, b = as_cpu_multiplies(a, b)
     if is_weight and rows <= _STREAMED_ROWS and (a.dtype == jnp.float32 or b.size > _CACHED):
         return _streamed(a, b)
     return matrix_product(a, widened_for(a, b))

@@ -14,7 +14,7 @@ from jax.interpreters import ad, batching, mlir
 from jax.lax import optimization_barrier
 from jaxtyping import Array
 
-from mutjax.backends.layouts import stored, transposed, widened_for
+from mutjax.backends.layouts import as_cpu_multiplies, stored, transposed, widened_for
 
 
 class Axes(NamedTuple):
@@ -44,6 +44,7 @@ def tangent_product(a: Array, b: Array, axes: Axes = INNER) -> Array:
 
 def _on_cpu(a: Array, b: Array, axes: Axes) -> Array:
     """The kernels can't read a transposed left operand, so the smaller side is transposed in memory."""
+    a, b = as_cpu_multiplies(a, b)
     b = widened_for(a, b)
     if axes.a[1] in axes.b:
         return optimization_barrier(matrix_product(stored(a), b, axes))

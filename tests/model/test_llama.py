@@ -12,8 +12,10 @@ from tiny import ROPES, TOKENS, load_llama, oracle_logits, relative_error, save_
 from transformers.models.llama.modeling_llama import LlamaRotaryEmbedding
 
 from mutjax import MutjaxError
+from mutjax.backends import devices
 from mutjax.backends.products import inner
-from mutjax.model import Cache, Llama, LlamaConfig, rope
+from mutjax.model import Cache, Llama, LlamaConfig, random_weights, rope
+from mutjax.model.layers import Adapter
 from mutjax.weights.huggingface import model_folder
 
 
@@ -153,6 +155,15 @@ def test_stored_rotary_frequencies_are_ignored(copied):
     assert load_llama(copied).weights().keys() == tensors.keys()
 
 
+def test_an_mlp_that_keeps_some_lanes_gives_them_as_before():
+    model = Llama(LlamaConfig(64, 32, 48, 2, 4, 2, 8), random_weights(deviation=0.1))
+    model.adapt({"model.layers.1.mlp.up_proj.weight": Adapter(jnp.ones((2, 32)), jnp.eye(48, 2))})
+    tokens, lanes = np.arange(12)[None], np.array([1, 7, 40])
+    whole = model(tokens).activations[1]
+    model.layers[1].mlp.keep_lanes(lanes)
+    assert relative_error(model(tokens).activations[1], np.asarray(whole[..., lanes])) < 1e-5
+
+
 def test_a_path_that_is_no_folder_is_named(tmp_path):
     with pytest.raises(MutjaxError, match="neither a folder nor a model"):
         model_folder(tmp_path / "misspelt")
@@ -164,6 +175,17 @@ def test_bfloat16_products_have_gradients_for_few_rows_and_many(rows):
     of_x, of_weight = jax.jit(jax.grad(lambda *both: (inner(*both) ** 2).sum(), (0, 1)))(x, weight)
     np.testing.assert_allclose(of_x.astype(float), 14 * 300, rtol=0.01)
     np.testing.assert_array_equal(of_weight, 14 * rows)
+
+
+@pytest.mark.parametrize("emulated", [False, True])
+@pytest.mark.parametrize(("rows", "stored"), [(6, "bfloat16"), (20, "int8"), (100, "float32")])
+def test_a_bfloat16_product_has_the_same_terms_on_any_cpu(rows, stored, emulated, monkeypatch):
+    monkeypatch.setattr(devices, "cpu_emulates_bfloat16", lambda: emulated)
+    rng = np.random.default_rng(0)
+    x, weight = (rng.normal(0, 9, (count, 64)).astype(jnp.bfloat16) for count in (rows, 48))
+    weight = weight.astype(stored)
+    product = jax.jit(lambda *both: inner(*both))(x, weight)  # traced anew
+    assert relative_error(product, np.float64(x) @ np.float64(weight).T) < 1e-6
 
 
 @pytest.mark.parametrize("rows", [1, 3, 20, 100])
