@@ -1,4 +1,4 @@
-# Fit a calculator to the frozen model. A larger model needs less text, and each token costs more.
+# Fits the calculator that ships for this model. A larger model needs less text, and each token costs more.
 model: HuggingFaceTB/SmolLM3-3B
 output: runs/smollm3_3b
 fit:

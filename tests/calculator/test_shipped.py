@@ -137,10 +137,11 @@ def test_the_program_has_no_host_callback_and_the_rule_no_float_product(lm):
     assert "dot_general" not in alone.as_text()
 
 
-def test_three_mutations_ship_each_under_a_megabyte():
-    sizes = [
-        sum(file.stat().st_size for file in folder.iterdir())
-        for folder in mutjax.Calculator.shipped.iterdir()
-    ]
-    assert len(sizes) == 3
-    assert max(sizes) < 1_000_000
+@pytest.mark.parametrize(
+    ("name", "digit_group", "megabytes"),
+    [*((f"SmolLM2-{size}-Instruct", 1, 1) for size in ("135M", "360M", "1.7B")), ("SmolLM3-3B", 3, 8.1)],
+)
+def test_each_shipped_mutation_opens_and_is_small(name, digit_group, megabytes):
+    folder = mutjax.Calculator.shipped / name
+    assert load_mutation(folder, None).rule.digit_group == digit_group
+    assert sum(file.stat().st_size for file in folder.iterdir()) < megabytes * 1e6
