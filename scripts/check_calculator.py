@@ -54,17 +54,16 @@ class Checks:
         return Random(f"{name} {self.seed}")
 
     def binary(self) -> Figures:
-        """`a op b =` with 1 to 12 digits: mutated, base, and with R's output zeroed."""
+        """`a op b =` with 1 to 12 digits: mutated and, on a sample, base and with R's output zeroed."""
         problems = _equations(binary, self.rng("binary"), 12, 200 if self.sample else 1000)
         assert self.lm.mutation
         (site,) = self.lm.mutation.sites
         # W_post has no bias, so zeroing it is the same as zeroing what it is given.
         muted = site.replace(params=site.params.replace(w_post=0 * site.params.w_post))
         zeroed = dataclasses.replace(self.lm, mutation=mutjax.Mutation((muted,)))
-        others = {
-            name: accuracy(attempt(lm, problems)) for name, lm in [("base", self.base), ("zeroed", zeroed)]
-        }
-        return _scored(attempt(self.lm, problems)) | others
+        compared, controls = problems[:128], {"base": self.base, "zeroed": zeroed}
+        others = {name: accuracy(attempt(lm, compared)) for name, lm in controls.items()}
+        return _scored(attempt(self.lm, problems)) | {"base_n": len(compared)} | others
 
     def expressions(self) -> Figures:
         """Two to five operands of 1 to 20 digits."""

@@ -41,7 +41,7 @@ def attempt(
     def generate(some: list[Problem], spare: int) -> None:
         """In one call, since each would compile shapes of its own."""
         prompts = [lm.chat_prompt(problem.expression) if chat else problem.expression for problem in some]
-        room, stop = max(map(_room, some)) + spare, None if chat else "\n"
+        room, stop = max(_room(lm, problem) for problem in some) + spare, None if chat else "\n"
         outs = lm.generate(prompts, max_new_tokens=room, stop=stop, batch_size=batch_size)
         for problem, out in zip(some, outs, strict=True):
             attempts[problem] = Attempt(problem, out.text, is_right(out.text, problem.answer))
@@ -52,9 +52,10 @@ def attempt(
     return [attempts[problem] for problem in problems]
 
 
-def _room(problem: Problem) -> int:
+def _room(lm: LanguageModel, problem: Problem) -> int:
     text, answer = problem
-    return len(answer) + len(answer) // 3 * ("," in text) + 3 * ("$" in text) + _ROOM_AFTER_ANSWER
+    marks = len(answer) // 3 * ("," in text) + 3 * ("$" in text)
+    return len(lm.tokenizer.encode_piece(answer)) + marks + _ROOM_AFTER_ANSWER
 
 
 def accuracy(attempts: Sequence[Attempt]) -> float:
