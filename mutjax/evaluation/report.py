@@ -4,11 +4,12 @@ import itertools
 import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from mutjax.evaluation.parts import Summary, by_seed, joined
 from mutjax.evaluation.statistics import accuracy_interval, bootstrap_interval, compare, spread
 
 # The paper's claims, for a model that it calls "LLaMA 3.2 (7B)": base, fine-tuned and mutated.
@@ -26,15 +27,16 @@ _FLOORS = {"aqua": 0.248}  # always answering A
 _FLOOR = 0.02
 TRAINING = "training"  # stands among the tasks of an arm that trains
 
-Summary = dict[str, Any]
-
 
 class Results(NamedTuple):
-    cells: dict[str, dict[str, list[Summary]]]  # by arm, then task; one summary for each seed
+    cells: dict[str, dict[str, list[Summary]]]  # by arm, then task; a summary for each seed and part
     pairs: Sequence[tuple[str, str]]  # an arm, and the arm to compare it with
 
     def of(self, task: str) -> dict[str, list[Summary]]:
-        return {arm: tasks[task] for arm, tasks in self.cells.items() if tasks.get(task)}
+        """By arm, one summary for each seed, over the parts that all of them have finished."""
+        by_arm = {arm: by_seed(tasks[task]) for arm, tasks in self.cells.items() if tasks.get(task)}
+        finished = min((len(parts) for seeds in by_arm.values() for parts in seeds), default=0)
+        return {arm: [joined(parts[:finished]) for parts in seeds] for arm, seeds in by_arm.items()}
 
     @property
     def tasks(self) -> list[str]:
@@ -154,10 +156,11 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 def _rows(
     results: Results, tasks: Sequence[str], cell: Callable[[str, list[Summary]], str]
 ) -> list[list[str]]:
+    found = {task: results.of(task) for task in tasks}
     return [
-        [arm, *(cell(task, own[task]) if own.get(task) else "" for task in tasks)]
-        for arm, own in results.cells.items()
-        if any(map(own.get, tasks))
+        [arm, *(cell(task, arms[arm]) if arm in arms else "" for task, arms in found.items())]
+        for arm in results.cells
+        if any(arm in arms for arms in found.values())
     ]
 
 

@@ -8,7 +8,8 @@ from mutjax import MutjaxError
 from mutjax.evaluation.report import Results, sections
 from mutjax.training.config_files import load_config
 from mutjax.workflows.experiment import ExperimentConfig, jobs, run, run_experiment
-from mutjax.workflows.experiment.cells import cells_of, take_over
+from mutjax.workflows.experiment.cells import cells_of, results_of, take_over
+from mutjax.workflows.experiment.config import Arm
 
 
 @pytest.fixture(scope="module")
@@ -81,6 +82,36 @@ def test_cells_on_one_trainings_weights_are_taken_over_together(recipe, output, 
     (file := tmp_path / "partial.json").write_text(json.dumps(summaries))
     assert take_over(recipe(f"output={tmp_path}"), file) == 5
     assert not list(tmp_path.glob("cells/*/seed1"))
+
+
+def test_a_task_in_parts_grows_part_by_part_and_sums_as_a_whole(recipe, tmp_path):
+    def summary(folder, *settings):
+        config = recipe(f"output={tmp_path / folder}", "tasks.arithmetic.limit=12", *settings)
+        arms, tasks = {"text": Arm(calculator="text")}, {"arithmetic": config.tasks["arithmetic"]}
+        run_experiment(config := config.model_copy(update={"arms": arms, "tasks": tasks}))
+        return results_of(config).of("arithmetic")["text"][0]
+
+    in_parts = "tasks.arithmetic.part_size=5"
+    assert summary("begun", in_parts, "tasks.arithmetic.limit=5")["n"] == 5
+    grown, whole = summary("grown", in_parts, f"finished={tmp_path}/begun/summaries.json"), summary("whole")
+    assert len(list(tmp_path.glob("grown/cells/*/*/*/samples.jsonl"))) == 2
+    assert sorted(grown["outcomes"]) == sorted(whole["outcomes"])
+    assert (grown["n"], grown["accuracy"]) == (12, pytest.approx(whole["accuracy"]))
+    assert [(digits, one["n"]) for digits, one in grown["by"]["digits"].items()] == [
+        (digits, one["n"]) for digits, one in whole["by"]["digits"].items()
+    ]
+
+
+def test_arms_are_reported_on_the_parts_that_all_have_finished():
+    def part(number, outcomes, steps, right):
+        shares = {"accuracy": outcomes.count("1") / len(outcomes), "truncated": number, "unparsed": 0}
+        written = {"steps_written": steps, "step_accuracy": right}
+        return {"part": number, "outcomes": outcomes, "n": len(outcomes), "by": {}, **shares, **written}
+
+    parts = [part(0, "110", 0, None), part(1, "1", 4, 0.5), part(2, "0", 1, 0)]
+    (ahead,) = Results({"ahead": {"t": parts}, "behind": {"t": parts[:2]}}, []).of("t")["ahead"]
+    figures = [ahead[key] for key in ("outcomes", "accuracy", "truncated", "step_accuracy")]
+    assert figures == ["1101", 0.75, 0.25, 0.5]
 
 
 def test_a_cell_belongs_to_the_settings_that_decide_it(recipe):

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from mutjax.errors import MutjaxError
 from mutjax.evaluation.output import SETTINGS_FILE, SUMMARY_FILE, digest
-from mutjax.evaluation.report import TRAINING, Results, Summary
+from mutjax.evaluation.parts import Summary
+from mutjax.evaluation.report import TRAINING, Results
 from mutjax.files import write_whole
 from mutjax.training.config_files import merged
 from mutjax.weights.huggingface import read_json
@@ -21,10 +22,12 @@ class Cell:
     arm: str
     seed: int
     task: str  # or `TRAINING`
+    part: int = 0
 
     @property
     def folder(self) -> Path:
-        return self.config.output / "cells" / self.arm / f"seed{self.seed}" / self.task
+        name = f"{self.task}.{self.part + 1}" if self.part else self.task
+        return self.config.output / "cells" / self.arm / f"seed{self.seed}" / name
 
     @property
     def recipe(self) -> str:
@@ -35,7 +38,7 @@ class Cell:
             shared = config.training if trained.training == "shared" else {"fit": config.fit}
             settings.append(merged(shared, trained.settings))
         if self.task != TRAINING:
-            task = config.tasks[self.task].model_dump(exclude_defaults=True)
+            task = config.tasks[self.task].parts[self.part]
             fit = arm.calculator == "mutation" and config.fit
             settings += [task, config.dtype, config.template_options, arm.calculator, fit]
         return digest(json.dumps(settings, sort_keys=True).encode())
@@ -55,20 +58,20 @@ class Cell:
         return (self.summary or {}).get("recipe") == self.recipe and not self.has_begun
 
     @property
-    def shares(self) -> tuple[int, str | None, str | None]:
-        """The same for all cells on one training's weights, and for the base model's on one task."""
+    def shares(self) -> tuple[object, ...]:
+        """The same for all cells on one training's weights, and for the base model's on the same problems."""
         trained = self.config.trained_arm(self.arm)
-        return self.seed, trained, None if trained else self.task
+        return (trained, self.seed) if trained else (None, self.task, self.part)
 
     @property
     def twins(self) -> list["Cell"]:
         """The same cell of each other arm that has this one's weights."""
-        alike = (one for one in cells_of(self.config) if (one.shares, one.task) == (self.shares, self.task))
-        return [one for one in alike if one.arm != self.arm]
+        others = (one for one in cells_of(self.config) if one.shares == self.shares and one.arm != self.arm)
+        return [one for one in others if (one.task, one.part) == (self.task, self.part)]
 
     def conclude(self, summary: Summary) -> None:
         seed = self.seed if self.config.trained_arm(self.arm) else None
-        content = json.dumps(summary | {"seed": seed, "recipe": self.recipe}, indent=1)
+        content = json.dumps(summary | {"seed": seed, "part": self.part, "recipe": self.recipe}, indent=1)
         self.folder.mkdir(parents=True, exist_ok=True)
         write_whole(self.folder / SUMMARY_FILE, content.encode() + b"\n")
 
@@ -80,18 +83,17 @@ def cells_of(config: ExperimentConfig) -> Iterator[Cell]:
     twins, since it finds out their replies on the way.
     """
     arms = sorted(config.arms, key=lambda name: config.arms[name].calculator != "mutation")
+    parts = [(part, task) for task, own in config.tasks.items() for part in range(len(own.parts))]
     for seed in config.seeds:
         for trained in dict.fromkeys(map(config.trained_arm, config.arms)):
             if trained:
                 yield Cell(config, trained, seed, TRAINING)
             elif seed != config.seeds[0]:
                 continue
-            for task in config.tasks:
-                for arm in arms:
-                    if config.trained_arm(arm) == trained and task in (
-                        config.arms[arm].tasks or config.tasks
-                    ):
-                        yield Cell(config, arm, seed, task)
+            alike = [arm for arm in arms if config.trained_arm(arm) == trained]
+            for (part, task), arm in itertools.product(sorted(parts, key=lambda each: each[0]), alike):
+                if task in (config.arms[arm].tasks or config.tasks):
+                    yield Cell(config, arm, seed, task, part)
 
 
 def results_of(config: ExperimentConfig) -> Results:

@@ -18,6 +18,22 @@ class TaskConfig(Section):
     skip: NonNegativeInt = 0
     shots: NonNegativeInt | None = None
     max_new_tokens: PositiveInt | None = None
+    part_size: PositiveInt | None = None  # so many of the `limit` problems finish as a cell of their own
+
+    @model_validator(mode="after")
+    def _parts_have_an_end(self) -> Self:
+        if self.part_size and not self.limit:
+            raise ValueError("part_size divides a task's limit: set that too")
+        return self
+
+    @property
+    def parts(self) -> list[dict[str, Any]]:
+        """The settings of each one's evaluation."""
+        whole = self.model_dump(exclude_defaults=True, exclude={"part_size"})
+        if not (self.part_size and self.limit):
+            return [whole]
+        size, starts = self.part_size, range(0, self.limit, self.part_size)
+        return [whole | {"skip": self.skip + at, "limit": min(size, self.limit - at)} for at in starts]
 
 
 class Arm(Section):

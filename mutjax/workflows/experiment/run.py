@@ -9,7 +9,8 @@ from mutjax import folders
 from mutjax.backends.devices import log_devices
 from mutjax.calculator import Calculator
 from mutjax.errors import MutjaxError
-from mutjax.evaluation.report import TRAINING, Results, Summary, write_report
+from mutjax.evaluation.parts import Summary
+from mutjax.evaluation.report import TRAINING, Results, write_report
 from mutjax.evaluation.runner import Evaluation
 from mutjax.files import write_whole
 from mutjax.inference import load
@@ -40,7 +41,7 @@ def run_experiment(config: ExperimentConfig) -> Path:
             log.info("Took %d finished cells from %s", take_over(config, config.finished), config.finished)
         for cell in cells_of(config):
             if not cell.is_settled:
-                log.info("Arm %s, seed %d: %s", cell.arm, cell.seed, cell.task)
+                log.info("Arm %s, seed %d: %s", cell.arm, cell.seed, cell.folder.name)
                 cell.conclude(sitting.training(cell) if cell.task == TRAINING else sitting.evaluation(cell))
                 _write_summaries(config)
         return report(config)
@@ -65,7 +66,7 @@ class _Sitting:
     def __init__(self, config: ExperimentConfig) -> None:
         self.config = config
         self.evaluations = {
-            name: Evaluation.of(name, **vars(task), data_dir=config.data_dir)
+            name: [Evaluation.of(name, **part, data_dir=config.data_dir) for part in task.parts]
             for name, task in config.tasks.items()
         }
         self.trained, self.prepared = functools.cache(self._train), functools.cache(self._prepare)
@@ -88,7 +89,7 @@ class _Sitting:
             mesh=config.mesh.if_asked_for(),
             template_options=config.template_options,
         )
-        return self.evaluations[cell.task].run(
+        return self.evaluations[cell.task][cell.part].run(
             lm,
             cell.folder,
             model_name=config.model,
