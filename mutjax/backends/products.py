@@ -21,6 +21,7 @@ _FUSED_BFLOAT16_ROWS = 4  # of a weight's product, where those kernels are twice
 _STREAMED_ROWS = 64  # beyond these, repacking a weight is a small part of the work
 _HEADS_OF_A_TOKEN = 64
 _CACHED = 2**20  # weights, as many as stay in a core's cache
+_LEAST_BLOCK = 128  # rows of a weight; with 64, the kernels run at half their speed
 
 
 @jax.custom_jvp
@@ -76,7 +77,8 @@ def _streamed(x: Array, weight: Array) -> Array:
     def times_x(block: Array) -> Array:
         return matrix_product(widened_for(x, block), by_column, Axes("cn", "nr", "cr"))
 
-    blocks = math.gcd(len(weight), 1 << (weight.size // _CACHED).bit_length())
+    halvings = min(weight.size // _CACHED, len(weight) // (2 * _LEAST_BLOCK)).bit_length()
+    blocks = math.gcd(len(weight), 1 << halvings)
     if weight.dtype == x.dtype or blocks == 1:
         by_weight = times_x(weight)
     else:
