@@ -4,11 +4,11 @@ title: Reasoning with SmolLM3-3B, thinking off
 model: HuggingFaceTB/SmolLM3-3B
 output: runs/reasoning_3b
 dtype: bfloat16
-batch_size: 50
+batch_size: 64
 template_options: {enable_thinking: false}
 tasks:
-  gsm_hard: {limit: 300, max_new_tokens: 896}
-  gsm8k: {limit: 300, max_new_tokens: 640}
+  gsm_hard: {limit: 320, part_size: 64, max_new_tokens: 896}
+  gsm8k: {limit: 320, part_size: 64, max_new_tokens: 640}
 arms:
   base:
   text-calculator: {calculator: text, twin: base}
