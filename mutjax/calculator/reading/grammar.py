@@ -140,7 +140,8 @@ def _extended(state: State, given: Given) -> Move | None:
     if role in (Key.OPEN, Key.OPEN_BRACE):
         touching = not given.spaced or role is Key.OPEN_BRACE
         if not (bare and (touching or (headed and given.before_operand))):
-            return Move(State(Phase.REMARK, state.mode))
+            labelled = state.labelled or state.words > (role is Key.OPEN_BRACE)  # \text is a word too
+            return Move(State(Phase.REMARK, state.mode, labelled=labelled))
     elif not (lexeme.constant or lexeme.opens is Opens.NAME or _is_root_sign(given) or headed):
         return None
     if not bare or role in (Key.CURRENCY, Key.POINT) or lexeme.opens >= Opens.ENCLOSES:
@@ -172,8 +173,12 @@ def _labelled(state: State, given: Given) -> Move | None:
         return outside(PROSE, given) if state.words > 1 else _abandon(given)
     notes = Note.NONE if role is Key.FILLER or role in UNITS else Note.WORDY
     if role in UNITS and not labelled:
-        notes = Note(Note.UNIT_1 << (role - Key.UNIT_1))
+        notes = _unit(role)
     return Move(_whole(state, state.words + 1, _REACH.get(role, 2)), notes=notes)
+
+
+def _unit(role: Key) -> Note:
+    return Note(Note.UNIT_1 << (role - Key.UNIT_1))
 
 
 def _ended(state: State, given: Given) -> Move:
@@ -199,12 +204,23 @@ def _ended(state: State, given: Given) -> Move:
 
 
 def _remark(state: State, given: Given) -> Move:
-    """Inside the brackets of `$12 (lunch)`. `words` says whether there has been one."""
-    role = given.lexeme.role
+    r"""Inside the brackets of `$12 (lunch)` or `\text{ pens/box}`.
+
+    `words` says whether there has been one, and `enclosed` whether a further bracket is open.
+    """
+    role, worded = given.lexeme.role, state._replace(words=1, labelled=False)
     if state.words and role in CLOSING_BRACKETS:
-        return Move(_whole(state, 1, 2), notes=Note.WORDY)
+        ended = worded._replace(enclosed=False) if state.enclosed else _whole(state, 1, 2)
+        return Move(ended, notes=Note.WORDY)
+    if role in UNITS and not (state.words or state.labelled):
+        return Move(worded, notes=_unit(role))
     if role in _UNIT_WORDS or role in (Key.CLAUSE, Key.AND, Key.A) or (state.words and role in DIGITS):
-        return Move(state._replace(words=1))
+        return Move(worded)
+    if role is Key.OPEN and not state.enclosed and given.following in (Next.WORD, Next.UNIT):
+        return Move(worded._replace(enclosed=True))
+    links = role in (Key.SLASH, Key.COMMA) or (role is Key.DASH and not given.spaced)
+    if state.words and links and given.following in (Next.WORD, Next.UNIT):
+        return Move(state)
     return _abandon(given)
 
 
