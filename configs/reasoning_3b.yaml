@@ -7,7 +7,7 @@ dtype: bfloat16
 batch_size: 64
 template_options: {enable_thinking: false}
 tasks:
-  # The calculator was changed after reading its replies to the 64 that are skipped.
+  # The skipped problems are for developing the calculator, so no figure may count them.
   gsm_hard: {skip: 64, limit: 320, part_size: 64, max_new_tokens: 896}
   gsm8k: {limit: 320, part_size: 64, max_new_tokens: 640}
 arms:
