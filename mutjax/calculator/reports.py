@@ -20,10 +20,11 @@ if TYPE_CHECKING:
     from mutjax.calculator.rule import Trace
 
 _PLAIN_MARKS = [*"0123456789", "", *".,%()[]"]
+_WHOLE = r"\d+(?:,\d{3})*"
 _NUMBER = re.compile(
-    rf"""(?: \\[dt]?frac\{{ -?(?P<top>\d+) \}}\{{ (?P<bottom>\d+) \}}
-           | (?P<number> \d+(?:,\d{{3}})*(?:\.\d+)? | \.\d+ )
-             (?: /(?P<divisor>\d+) | (?:e|\ ?(?:[x×*]|\\times)\ ?10\^\{{?)(?P<power>[-+]?\d{{1,4}})
+    rf"""(?: \\[dt]?frac\{{ -?(?P<top>{_WHOLE}) \}}\{{ (?P<bottom>{_WHOLE}) \}}
+           | (?P<number> {_WHOLE}(?:\.\d+)? | \.\d+ )
+             (?: /(?P<divisor>{_WHOLE}) | (?:e|\ ?(?:[x×*]|\\times)\ ?10\^\{{?)(?P<power>[-+]?\d{{1,4}})
                | \ ?\\?(?P<percent>%|percent) | \ (?P<scale>{"|".join(SCALE_WORDS.values())}) )? )""",
     re.VERBOSE,
 )
@@ -135,7 +136,7 @@ def _statement(text: str, readout: Readout, cut_off: bool) -> tuple[str, int] | 
     number = (written["number"] or written["top"]).replace(",", "")
     scale = {word: power for power, word in SCALE_WORDS.items()}.get(written["scale"], 0)
     unit = Fraction(10) ** (int(written["power"] or scale) - 2 * bool(written["percent"]))
-    below = int(written["bottom"] or written["divisor"] or 0)
+    below = int((written["bottom"] or written["divisor"] or "0").replace(",", ""))
     if below and abs(Fraction(number) / below - Fraction(digits)) < Fraction(1, 10**20):
         return f"{number}/{below}", written.end()
     place = Fraction(1, 10 ** len(number.partition(".")[2]))

@@ -167,6 +167,23 @@ def test_digits_come_in_the_tokenizers_groups():
     assert set(offered("So 2 / 3 = 0.", group=3)) == {"6", "7", "66", "67", "666", "667"}
 
 
+@pytest.mark.parametrize(
+    ("written", "singly", "in_threes"),
+    [
+        ("{", {"4"}, {"4", "429"}),
+        ("{4", {",", "2"}, {",", "295"}),
+        ("{4,", {"2"}, {"295"}),
+        ("{4,295", {","}, {","}),
+        ("{4,295,", {"3"}, {"397"}),
+        ("{4295", {"3"}, {"397"}),
+    ],
+)
+@pytest.mark.parametrize("numerator", ["240", "1,240,000"])
+def test_a_denominator_may_have_thousands_commas(numerator, written, singly, in_threes):
+    text = f"So \\frac{{{numerator}}}{{4,295,397}} = \\frac{{{numerator}}}{written}"
+    assert (set(offered(text)), set(offered(text, group=3))) == (singly, in_threes)
+
+
 def test_the_veto_darkens_all_but_an_expression_with_no_text_around_it():
     assert result("In octal, 17 + 5 =", Sense.ANOTHER_MEANING) is Reason.ANOTHER_MEANING
     assert result("17 + 5 =", Sense.ANOTHER_MEANING) == "22"
@@ -280,6 +297,8 @@ def listed(prompt, reply, withheld=""):
 def test_calculations_are_exactly_those_that_the_reply_states():
     assert listed("So 1200 * 3 =", " 3,600.\n1 / 3 = 0.33\n") == [("1200 * 3", "3600"), ("1 / 3", "0.33")]
     assert listed("So 1/7 + 1/9 =", " 16/63\n") == [("1 / 7 + 1 / 9", "16/63")]
+    assert listed("So 2002 / 8642 =", " 1,001/4,321\n") == [("2002 / 8642", "1001/4321")]
+    assert listed("So 2002 / 8642 =", " \\frac{1,001}{4,321}\n") == [("2002 / 8642", "1001/4321")]
     assert listed("So 2 - 10 / 4 =", " -$0.50\n") == [("2 - 10 / 4", "-0.50")]
     assert listed(SOLVED + "It is", " 3431754.") == [("1234 * 2781", "3431754")]
     assert listed("So 12 * 12 =", " 144", None) == [("12 * 12", "144")]

@@ -52,6 +52,7 @@ class Typed(NamedTuple):
     over_bar: Bool[Array, ""]  # it opened with \frac
     in_braces: Bool[Array, ""]
     grouped: Bool[Array, ""]
+    tail_grouped: Bool[Array, ""]
 
 
 def read_typed(since: Int[Array, "text"], verbatim: Array) -> Typed:
@@ -78,6 +79,7 @@ def read_typed(since: Int[Array, "text"], verbatim: Array) -> Typed:
         (bar, Key.SLASH), (superseded(lookup(ROLES, after)), Key.NOTHING), otherwise=lookup(_IN_A_TAIL, after)
     )
     tail = packed(after, after != Key.NOTHING, TAIL_LENGTH, Key.NOTHING)
+    within_head = at < start + head_length + head_length // 3
     return Typed(
         body=body,
         length=length,
@@ -91,7 +93,8 @@ def read_typed(since: Int[Array, "text"], verbatim: Array) -> Typed:
         money=money > 0,
         over_bar=over_bar > 0,
         in_braces=(opening == Key.OPEN_BRACE).any(),
-        grouped=(commas & (at < start + head_length + head_length // 3)).any(),
+        grouped=(commas & within_head).any(),
+        tail_grouped=(commas & ~within_head).any(),
     )
 
 

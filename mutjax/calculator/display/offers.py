@@ -182,9 +182,32 @@ def _next_marks(typed: Typed, matched: Match, result: Result, rows: Array, group
     is_sign = (key == Key.PERCENT) & result.is_.latex & ~escaped
     spaces = (spellings.tails[:, 0] == Key.CROSS) & (shared == 1) & (last_key != Key.SPACE)
     before = jnp.where(spaces, _piece(" ", group), _piece("\\", group))
-    allowed = jnp.stack([alive & (unsigned | point | comma), in_tail, in_tail & (is_sign | spaces)])
-    handicap = _handicaps() + _PADDING * (cursor >= spellings.exact) * ints([1, 0, 0])[:, None]
-    return Offer(jnp.stack([within, of_tail, before]).ravel(), (allowed * (1 - handicap / LIFT)).ravel())
+    with_commas, may_group = _next_of_denominator(typed, spellings.tails, shared, upcoming, group)
+
+    allowed = jnp.stack(
+        [
+            alive & (unsigned | point | comma),
+            in_tail & ~typed.tail_grouped,
+            in_tail & (is_sign | spaces),
+            in_tail & may_group,
+        ]
+    )
+    handicap = _handicaps() + _PADDING * (cursor >= spellings.exact) * ints([1, 0, 0, 0])[:, None]
+    pieces = jnp.stack([within, of_tail, before, with_commas])
+    return Offer(pieces.ravel(), (allowed * (1 - handicap / LIFT)).ravel())
+
+
+def _next_of_denominator(
+    typed: Typed, tails: Array, shared: Array, upcoming: Array, group: int
+) -> tuple[Array, Array]:
+    """Its next piece if it has thousands commas, and whether it still can have them."""
+    length = first(tails == Key.NOTHING)  # the bar and the digits
+    remaining = length - shared
+    size = jnp.minimum((remaining - 1) % 3 + 1, group)
+    comma = (remaining % 3 == 0) & (typed.last_key < 10)
+    in_first_group = remaining >= (length - 2) // 3 * 3
+    piece = jnp.where(comma, _piece(",", group), _digit_pieces(upcoming, size, group))
+    return piece, IS_FRACTION & (shared > 0) & (typed.tail_grouped | in_first_group)
 
 
 def offer(
