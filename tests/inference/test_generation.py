@@ -26,7 +26,7 @@ PROMPTS = ["a", "Hello there", "A longer prompt, which the others are padded to.
 
 @pytest.fixture(scope="module")
 def lm(tiny_folder):
-    return mutjax.load(tiny_folder, mutation=None)
+    return mutjax.load(tiny_folder, mutation=None, dtype="float32")
 
 
 def test_greedy_tokens_match_transformers_alone_and_in_a_padded_batch(lm, tiny_folder):
@@ -47,7 +47,8 @@ def test_weights_that_stay_narrow_give_transformers_float32_tokens(tmp_path):
 
 
 @pytest.mark.parametrize("tied", [False, True])
-def test_int8_is_the_model_with_each_row_rounded(tmp_path, tied):
+def test_int8_is_the_model_with_each_row_rounded(tmp_path, monkeypatch, tied):
+    monkeypatch.setattr("mutjax.weights.tensors.usual_dtype", lambda: np.dtype("float32"))  # on any device
     folder = save_tiny_llama(tmp_path, tie_word_embeddings=tied)
     lm, model = mutjax.load(folder, mutation=None, dtype="int8"), oracle(folder)
     assert {weight.dtype.name for weight in lm.model.weights().values() if weight.ndim == 2} == {"int8"}
@@ -122,7 +123,7 @@ def test_rows_that_are_refilled_or_outgrow_the_cache_equal_rows_alone(lm, temper
 @pytest.fixture
 def eager_to_compile(monkeypatch):
     """A tiny model saves too little work to be given a new shape."""
-    monkeypatch.setattr(shapes, "tuning", lambda tuning=shapes.tuning: tuning()._replace(worth_a_shape=0))
+    monkeypatch.setattr(shapes, "tuning", lambda: shapes._CPU._replace(worth_a_shape=0))
 
 
 def spy(monkeypatch, method):

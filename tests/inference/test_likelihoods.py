@@ -12,7 +12,7 @@ from mutjax.inference import prefilling
 
 @pytest.fixture(scope="module")
 def lm(tiny_folder):
-    return mutjax.load(tiny_folder, mutation=None)
+    return mutjax.load(tiny_folder, mutation=None, dtype="float32")
 
 
 def test_scores_are_transformers_log_probabilities(lm, tiny_folder):
