@@ -10,7 +10,11 @@ from pathlib import Path
 from mutjax.evaluation.report import Results, headline, sections
 
 ROOT = Path(__file__).parents[1]
-MODELS = {"reasoning": "SmolLM2-1.7B-Instruct", "paper_cpu": "SmolLM2-135M-Instruct"}  # by recipe
+MODELS = {  # by recipe
+    "reasoning_3b": "SmolLM3-3B",
+    "reasoning": "SmolLM2-1.7B-Instruct",
+    "paper_cpu": "SmolLM2-135M-Instruct",
+}
 
 
 def write_results(folder: Path) -> None:

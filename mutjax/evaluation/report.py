@@ -104,6 +104,7 @@ def _answers(results: Results) -> list[str]:
     claims = (
         [f"paper's claim: {name}", *(str(CLAIMED[task][i]) if task in CLAIMED else "" for task in scored)]
         for i, name in enumerate(["base", "fine-tuned", "mutated"])
+        if CLAIMED.keys() & scored
     )
     return [
         "## Final answers",
