@@ -101,7 +101,8 @@ def _read(selected: Array, params: Params) -> Array:
         return _project(selected, params.w_pre, params.b_pre)
     early, deep = jnp.split(selected, [params.w_pre.shape[1]], axis=-1)
     blocks = _project(early, params.w_pre, None), _project(deep, params.w_deep, None)
-    return jnp.concatenate(blocks, axis=-1) + params.b_pre
+    # Fused with the join, a GPU would sum each of the few deep rows on a single thread.
+    return jnp.concatenate(jax.lax.optimization_barrier(blocks), axis=-1) + params.b_pre
 
 
 def _apply_rule(params: Params, reading: Array, state: Any, segment_ids: Array) -> tuple[Array, Any, Any]:
