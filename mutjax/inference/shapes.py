@@ -25,7 +25,7 @@ _CPU = Tuning(
     16, 256, 128, 2e11, rule_draft=32, least_rule_draft=8, copied_draft=2, least_repeat=2, worth_copies=1e9
 )
 _ACCELERATOR = Tuning(
-    32, 8192, 512, 1e14, rule_draft=8, least_rule_draft=3, copied_draft=8, least_repeat=1, worth_copies=1e9
+    64, 8192, 512, 1e14, rule_draft=8, least_rule_draft=3, copied_draft=8, least_repeat=1, worth_copies=1e9
 )
 
 
