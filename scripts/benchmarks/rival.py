@@ -27,6 +27,7 @@ class Rival:
         """Greedy, in batches of similar length. With a static cache, `generate` compiles its step."""
         prompts, replies = sorted(prompts, key=len), []
         options |= {"max_new_tokens": tokens, "do_sample": False, "pad_token_id": self.tokenizer.pad_token_id}
+        options |= {"use_cache": True}  # SmolLM3's config turns it off
         options |= {"cache_implementation": "static"} if self.compiled else {}
         for start in range(0, len(prompts), batch_size):
             inputs = self.tokenizer(prompts[start : start + batch_size], return_tensors="pt", padding=True)
