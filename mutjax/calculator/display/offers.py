@@ -207,7 +207,7 @@ def _next_of_denominator(
     comma = (remaining % 3 == 0) & (typed.last_key < 10)
     in_first_group = remaining >= (length - 2) // 3 * 3
     piece = jnp.where(comma, _piece(",", group), _digit_pieces(upcoming, size, group))
-    return piece, IS_FRACTION & (shared > 0) & (typed.tail_grouped | in_first_group)
+    return piece, (typed.tail_grouped | in_first_group) & (shared > 0) & IS_FRACTION
 
 
 def offer(
