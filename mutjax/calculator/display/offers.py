@@ -4,8 +4,10 @@ A weight of 1 raises a piece just enough to outweigh every token that isn't offe
 own order among the offered ones holds. Where one piece is offered, it is forced.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
@@ -182,7 +184,7 @@ def _next_marks(typed: Typed, matched: Match, result: Result, rows: Array, group
     is_sign = (key == Key.PERCENT) & result.is_.latex & ~escaped
     spaces = (spellings.tails[:, 0] == Key.CROSS) & (shared == 1) & (last_key != Key.SPACE)
     before = jnp.where(spaces, _piece(" ", group), _piece("\\", group))
-    with_commas, may_group = _next_of_denominator(typed, spellings.tails, shared, upcoming, group)
+    with_commas, may_group = _next_of_denominator(typed, spellings.tails, shared, group)
 
     allowed = jnp.stack(
         [
@@ -197,17 +199,13 @@ def _next_marks(typed: Typed, matched: Match, result: Result, rows: Array, group
     return Offer(pieces.ravel(), (allowed * (1 - handicap / LIFT)).ravel())
 
 
-def _next_of_denominator(
-    typed: Typed, tails: Array, shared: Array, upcoming: Array, group: int
-) -> tuple[Array, Array]:
+def _next_of_denominator(typed: Typed, tails: Array, shared: Array, group: int) -> tuple[Array, Array]:
     """Its next piece if it has thousands commas, and whether it still can have them."""
     length = first(tails == Key.NOTHING)  # the bar and the digits
-    remaining = length - shared
-    size = jnp.minimum((remaining - 1) % 3 + 1, group)
-    comma = (remaining % 3 == 0) & (typed.last_key < 10)
-    in_first_group = remaining >= (length - 2) // 3 * 3
-    piece = jnp.where(comma, _piece(",", group), _digit_pieces(upcoming, size, group))
-    return piece, (typed.tail_grouped | in_first_group) & (shared > 0) & IS_FRACTION
+    with_commas = partial(next_piece, grouped=jnp.bool_(True), last_key=typed.last_key, group=group)
+    in_first_group = length - shared >= (length - 2) // 3 * 3
+    pieces = jax.vmap(with_commas)(tails.astype(jnp.int32), shared, length)
+    return pieces, (typed.tail_grouped | in_first_group) & (shared > 0) & IS_FRACTION
 
 
 def offer(
