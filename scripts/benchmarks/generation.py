@@ -149,9 +149,12 @@ class Generation:
             "64 word problems, to the end or 256 tokens", medians(runs, 3, 120, warm=eager), "{:.1f} s".format
         )
 
-    def _on_and_off(self, name: str, prompts: list[str], tokens: int) -> dict[str, Callable[[], Any]]:
+    def _on_and_off(
+        self, name: str, prompts: list[str], tokens: int, drafts: bool = False
+    ) -> dict[str, Callable[[], Any]]:
         pair = {"on": _endless(self.mutated[name]), "off": self.endless[name]}
-        return {state: partial(lm.generate, prompts, max_new_tokens=tokens) for state, lm in pair.items()}
+        options = {"max_new_tokens": tokens, "batch_size": 64, "drafts": drafts}
+        return {state: partial(lm.generate, prompts, **options) for state, lm in pair.items()}
 
     def calculator(self) -> None:
         def cost(work: str, prompts: list[str], tokens: int) -> None:
@@ -162,7 +165,8 @@ class Generation:
         rng = Random(0)
         steps = [(rng.randrange(1000, 9999), rng.randrange(1000, 9999)) for _ in range(200)]
         sums = [f"{a} + {b} = {a + b}\n" for a, b in steps]
-        for batch, tokens in [(1, 128), (16, 32)]:
+        sizes = [(1, 128), (16, 32)] if self.subject.on_cpu else [(1, 128), (16, 128), (64, 128)]
+        for batch, tokens in sizes:
             cost(f"decode, batch {batch}, dark", [STORY] * batch, tokens)
             cost(f"decode, batch {batch}, busy", [sums[row] + sums[-row - 1] for row in range(batch)], tokens)
         for work, text in [("dark", self._prose(2000)), ("busy", "".join(sums))]:
@@ -175,7 +179,7 @@ class Generation:
             a, b = (rng.randrange(4 * 10 ** (digits - 1), 10**digits) for _ in range(2))
             tokens = len(self.lm.tokenizer.encode_piece(f" {a * b}"))
             for name in self.mutated:
-                writers = partial(self._on_and_off, name, [f"{a} * {b} ="])
+                writers = partial(self._on_and_off, name, [f"{a} * {b} ="], drafts=True)
                 _, seconds = self._after_the_first(writers, tokens - 1, rounds=7)
                 speed = f"{seconds['off'] / seconds['on']:.2f}× the base model"
                 report(f"a result of {2 * digits} digits", name, speed)
