@@ -161,7 +161,7 @@ def test_labels_that_cannot_be_learnt_are_refused(monkeypatch, labels, message):
 
 
 def test_both_modes_of_derivative_take_a_mutation_through_logits(tiny_folder):
-    lm = mutjax.load(tiny_folder, mutation=None)
+    lm = mutjax.load(tiny_folder, mutation=None, dtype="float32")
     mutation = mutjax.Mutation.create(
         jax.random.key(0), mutjax.Elementwise(("add",)), layers=[0], hidden=96, lanes=8
     )

@@ -16,7 +16,7 @@ from tiny import save_tiny_llama
 import mutjax
 from mutjax import MutjaxError
 from mutjax.calculator.fitting.config import FitConfig
-from mutjax.training import loop, tensorboard
+from mutjax.training import loop, preparation, tensorboard
 from mutjax.training.loop import train
 from mutjax.training.output import claim_output
 from mutjax.training.preparation import make_learner
@@ -230,8 +230,9 @@ def test_a_run_whose_base_is_gone_or_changed_says_so(run, tmp_path):
         open_stored(run)
 
 
-def test_a_stored_run_of_format_1_opens_and_resumes(tmp_path):
+def test_a_stored_run_of_format_1_opens_and_resumes(tmp_path, monkeypatch):
     """`lora` trained adapters and a mutation on `base`. Never remake these files."""
+    monkeypatch.setattr(preparation, "usual_dtype", lambda: np.dtype("float32"))  # as on the CPU that made it
     folder = shutil.copytree(FORMAT_1, tmp_path / "stored")
     expected = json.loads((folder / "expected.json").read_text())
     llama, files, fingerprint = open_model(folder / "lora", "float32")

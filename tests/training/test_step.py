@@ -26,7 +26,8 @@ torch.set_num_threads(1)  # tensors this small only lose time to threads
 
 class Parts:
     def __init__(self, model, tmp_path, *settings):
-        self.config = configure(model, write_sums(tmp_path / "sums.jsonl"), tmp_path / "run", *settings)
+        data = write_sums(tmp_path / "sums.jsonl")
+        self.config = configure(model, data, tmp_path / "run", "train.dtype=float32", *settings)
         base, tokenizer = open_stored(model), Tokenizer(model)
         self.learner = make_learner(self.config, base, fingerprint(base.tensors), tokenizer)
         self.stepper = Stepper(self.learner, self.config.train.steps)

@@ -62,7 +62,7 @@ def test_there_and_back_is_bit_exact(tmp_path, monkeypatch, caplog, options):
         assert (back / name).read_bytes() == (source / name).read_bytes()
     # A round trip would hide two errors that cancel, so each end meets transformers.
     expected = oracle_logits(source, TOKENS)
-    assert relative_error(mutjax.load(there).logits(TOKENS), expected) < 1e-4
+    assert relative_error(mutjax.load(there, dtype="float32").logits(TOKENS), expected) < 1e-4
     np.testing.assert_array_equal(oracle_logits(back, TOKENS), expected)
 
 
@@ -94,7 +94,8 @@ def test_transformers_gives_a_fine_tuned_exports_logits(tmp_path, weights):
     unmerged = jax.jit(lambda model: model.logits(model(TOKENS).hidden))(trained)
     exported = oracle_logits(tmp_path / "export", TOKENS)
     np.testing.assert_allclose(unmerged, exported, atol=1e-4)
-    np.testing.assert_allclose(mutjax.load(config.output).logits(TOKENS), exported, atol=1e-4)
+    trained = mutjax.load(config.output, dtype="float32")
+    np.testing.assert_allclose(trained.logits(TOKENS), exported, atol=1e-4)
     assert relative_error(oracle_logits(base, TOKENS), exported) > 0.1
 
 

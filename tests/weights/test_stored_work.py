@@ -9,6 +9,7 @@ import shutil
 import signal
 import threading
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -81,10 +82,11 @@ CHANGES = WEIGHT_CHANGES | {
 
 @pytest.mark.parametrize("change", CHANGES)
 def test_all_that_decides_the_output_identifies_a_model(model, tmp_path, change):
-    run, before = claim(model, tmp_path / "run"), mutjax.load(model, mutation=None).identity
+    load = partial(mutjax.load, model, mutation=None, dtype="float32")
+    run, before = claim(model, tmp_path / "run"), load().identity
     stored = open_stored(run)
     CHANGES[change](model)
-    assert mutjax.load(model, mutation=None).identity != before
+    assert load().identity != before
     with pytest.raises(MutjaxError, match="model has changed" if change in WEIGHT_CHANGES else change):
         claim(model, run)
     if change in WEIGHT_CHANGES:
@@ -223,7 +225,8 @@ def test_a_tied_config_with_a_head_of_its_own_uses_that_head(model, tmp_path):
     convert(model, export := tmp_path / "export", "orbax")
     assert not json.loads((export / "config.json").read_text())["tie_word_embeddings"]
     for folder in (model, export):
-        assert relative_error(mutjax.load(folder).logits(TOKENS), oracle_logits(model, TOKENS)) < 1e-4
+        logits = mutjax.load(folder, dtype="float32").logits(TOKENS)
+        assert relative_error(logits, oracle_logits(model, TOKENS)) < 1e-4
 
 
 def test_a_tied_matrix_may_be_stored_under_the_heads_name(tmp_path):
