@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from mutjax.calculator import pacing
 from mutjax.calculator.arrays import among, first, from_row, lookup, packed, stored, to_row
 from mutjax.calculator.display.decimals import NUMBER_LENGTH
 from mutjax.calculator.display.pieces import GLYPHS, Keypad, all_pieces
@@ -16,9 +17,6 @@ from mutjax.calculator.keys import Key, Sense
 from mutjax.calculator.memory import Memory, held, moved
 from mutjax.calculator.reading.history import HISTORY, RECENT, Call, Stream, extend, find_calls
 from mutjax.calculator.results import Result, evaluate
-
-# A long text has its calls worked out together. Worked solutions make about one in 30 tokens.
-_LONG_TEXT, _TOKENS_PER_CALL, _MOST_CALLS_TOGETHER = 128, 32, 256
 
 
 class Machine(NamedTuple):
@@ -104,7 +102,7 @@ def _evaluate_calls(
 ) -> tuple[Array, Array]:
     """Fills in the `Result` and the `Reason` of each token that calls for one."""
     calls, (batch, time) = tokens.calls, tokens.calls.shape
-    together = min(calls.size // _TOKENS_PER_CALL, _MOST_CALLS_TOGETHER) if calls.size >= _LONG_TEXT else 1
+    together = pacing.pace().calls_together(calls.size)
     writable = tuple(key for key, text in GLYPHS.items() if text in keypad.pieces)
 
     def evaluate_one(row: Array, token: Array) -> tuple[Array, Array]:

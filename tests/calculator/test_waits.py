@@ -1,18 +1,24 @@
 """How often R would make a GPU wait for the host."""
 
+from functools import partial
 from random import Random
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from keypad import FRESH, LENGTH, keypad, keys_of, run
+from keypad import FRESH, LENGTH, keypad, keys_of, press, run
 from waits import Counts, counted
 
-from mutjax.calculator import machine
+from mutjax.calculator import machine, pacing
 from mutjax.calculator.keys import Key, Sense
 
-traced = jax.jit(machine.run, static_argnums=4)  # once for each shape
+
+@partial(jax.jit, static_argnums=4)  # traced once for each shape
+def traced(*arguments):
+    with mock.patch.object(pacing, "pace", lambda: pacing.ACCELERATOR):
+        return machine.run(*arguments)
 
 
 def inputs(keys):
@@ -67,3 +73,16 @@ def test_a_decode_step_with_no_call_waits_once(batch, text):
     assert weights[0, -1].any() == ("=" in text)
     state = jax.tree.map(lambda leaf: np.repeat(leaf, batch, axis=0), state)
     assert counts(np.tile(keys_of("0"), (batch, 1, 1)), state) == Counts(waits=1, steps=0)
+
+
+def test_rows_that_call_in_one_step_are_worked_out_together_and_get_what_they_would_alone():
+    rng = Random(1)
+    texts = [keys_of("".join(worked_step(rng) for _ in range(4)))[:48] for _ in range(32)]
+    state, steps = machine.Machine.fresh(len(texts)), []
+    for keys in np.stack(texts, axis=1):
+        state, weights, _ = traced(state, *inputs(keys[:, None]), keypad())
+        steps.append(weights)
+    alone = [press(keys) for keys in texts]
+    calls_in_a_step = sum(readout.computed.astype(int) for _, readout in alone)
+    assert calls_in_a_step.max() > pacing.ACCELERATOR.calls_together(len(texts)) > 1
+    np.testing.assert_array_equal(np.concatenate(steps, axis=1), [weights for weights, _ in alone])

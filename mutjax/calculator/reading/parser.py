@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
+from mutjax.calculator import pacing
 from mutjax.calculator.arrays import ahead, among, cases, first, ints, last, lookup, packed, places, stored
 from mutjax.calculator.keys import DIGITS, Key
 from mutjax.calculator.reading import grammar
@@ -103,7 +104,8 @@ def _moves(lexemes: Lexemes) -> tuple[Move, Array]:
         begun = jax.lax.div(move, _MOST_ACTIONS) << 4 | (given & 15) - 1
         return jnp.where(covered > 0, carry - 1, begun), carry
 
-    _, carries = jax.lax.scan(step, jnp.int32(0), inputs << 4 | lexemes.lengths)
+    at_once = pacing.pace().phrases_at_once
+    _, carries = jax.lax.scan(step, jnp.int32(0), inputs << 4 | lexemes.lengths, unroll=at_once)
     begins = (carries & 15 == 0) & (lexemes.roles != Key.NOTHING)
     action = lookup(tables.moves, carries >> 4, inputs).astype(jnp.int32) & _MOST_ACTIONS - 1
     fields = jnp.where(begins[:, None], lookup(tables.actions, action), ints(Move(DANGLING)[1:]))
