@@ -13,16 +13,16 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import compiling, processes, training
+from benchmarks import compiling, processes, results, training
 from benchmarks.measuring import alone, measure_limits, report
 from benchmarks.subject import Subject, fit_quickly, save_random_model
 from mutjax.cli import options as opt
 
 # These start processes, so they come before this one takes any of the device's memory.
 OWN_PROCESSES = {"start": processes.start, "training": training.training, "scale": processes.scale}
-COMPILING = {"jit": compiling.users_jit, "depth": compiling.depth}
+NO_RIVAL = {"jit": compiling.users_jit, "depth": compiling.depth, "results": results.results}
 GENERATING = ["decode", "stream", "int8", "long", "problems", "calculator", "drafts", "copies"]
-PARTS = [*OWN_PROCESSES, *COMPILING, *GENERATING]
+PARTS = [*OWN_PROCESSES, *NO_RIVAL, *GENERATING]
 
 
 def main(
@@ -55,7 +55,7 @@ def main(
         report("memory bandwidth", limits.device, f"{limits.bytes_per_second / 1e9:,.0f} GB/s")
         for name, flops in limits.flops.items():
             report("matrix rate", name, f"{flops / 1e9:,.0f} GFLOP/s")
-        for part, run in (OWN_PROCESSES | COMPILING).items():
+        for part, run in (OWN_PROCESSES | NO_RIVAL).items():
             if part in parts:
                 run(subject)
         if rest := [part for part in parts if part in GENERATING]:
