@@ -9,7 +9,7 @@ _MOST_CALLS_TOGETHER = 256
 
 class Pace(NamedTuple):
     many_tokens: int  # from so many, counting all rows, calls are worked out together
-    tokens_per_call: int  # worked solutions make about one call in 25
+    tokens_per_call: int  # a group has room for one call in so many; worked solutions make one in 25 to 35
     phrases_at_once: int  # steps of the grammar in one turn of its loop
 
     def calls_together(self, tokens: int) -> int:
